@@ -1,0 +1,1 @@
+"""Turns an open_clip image tower into a verified ONNX graph."""

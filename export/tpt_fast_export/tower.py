@@ -1,0 +1,103 @@
+"""Image towers for inference: normalised pixels in, unit fp32 features out."""
+
+import copy
+from itertools import pairwise
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from open_clip.transformer import QuickGELU, ResidualAttentionBlock, VisionTransformer
+from torch import Tensor, nn
+
+from tpt_fast_export.ops import PlainOps
+
+QUICK_GELU_SLOPE = 1.702
+
+
+def inference_tower(visual: nn.Module, ops: PlainOps, dtype: torch.dtype) -> nn.Module:
+    """The cheapest module that computes what `visual` does. `visual` is left as it is."""
+    visual = copy.deepcopy(visual)
+    tower = ClassTokenViT(visual, ops) if _is_standard_vit(visual) else WholeTower(visual)
+    return tower.to(dtype).eval().requires_grad_(False)
+
+
+def fold_quick_gelu(block: Any) -> None:
+    """Turn a block's x·sigmoid(ax) into SiLU, one kernel instead of three, by moving `a` into its weights."""
+    if isinstance(block.mlp.gelu, QuickGELU):
+        block.mlp.c_fc.weight.data *= QUICK_GELU_SLOPE
+        block.mlp.c_fc.bias.data *= QUICK_GELU_SLOPE
+        block.mlp.c_proj.weight.data /= QUICK_GELU_SLOPE
+        block.mlp.gelu = nn.SiLU()
+
+
+def has_standard_blocks(transformer: Any) -> bool:
+    return all(
+        type(block) is ResidualAttentionBlock and isinstance(block.ls_1, nn.Identity)
+        for block in getattr(transformer, "resblocks", [None])
+    )
+
+
+def _is_standard_vit(visual: Any) -> bool:
+    return (
+        type(visual) is VisionTransformer
+        and visual.attn_pool is None
+        and visual.pool_type == "tok"
+        and has_standard_blocks(visual.transformer)
+    )
+
+
+class WholeTower(nn.Module):
+    """Any tower, unchanged."""
+
+    def __init__(self, visual: nn.Module) -> None:
+        super().__init__()
+        self.visual = visual
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return F.normalize(self.visual(pixels).float(), dim=-1)
+
+
+class ClassTokenViT(nn.Module):
+    """A vision transformer whose last block computes the class token alone."""
+
+    def __init__(self, visual: Any, ops: PlainOps) -> None:
+        super().__init__()
+        self.visual: Any = visual
+        self.ops = ops
+        for block in visual.transformer.resblocks:
+            fold_quick_gelu(block)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        blocks = self.visual.transformer.resblocks
+        x = self._embed(pixels)  # [B, T, D]
+        normed = blocks[0].ln_1(x)
+        for block, following in pairwise(blocks):
+            attn, mlp = block.attn, block.mlp
+            mixed = self.ops.attention(normed, attn.in_proj_weight, attn.in_proj_bias, attn.num_heads)
+            x, normed = self.ops.add_norm(x, mixed, attn.out_proj, block.ln_2)
+            x, normed = self.ops.add_norm(x, mlp.gelu(mlp.c_fc(normed)), mlp.c_proj, following.ln_1)
+        last = blocks[-1]
+        token = x[:, 0] + last.attn.out_proj(_class_attention(last.attn, normed))  # [B, D]
+        token = token + last.mlp(last.ln_2(token))
+        return F.normalize((self.visual.ln_post(token) @ self.visual.proj).float(), dim=-1)
+
+    def _embed(self, pixels: Tensor) -> Tensor:
+        # Patches do not overlap, so the convolution is one matrix product and needs no cuDNN.
+        visual = self.visual
+        (rows, columns), (height, width) = visual.grid_size, visual.patch_size
+        patches = pixels[..., : rows * height, : columns * width].reshape(-1, 3, rows, height, columns, width)
+        patches = patches.permute(0, 2, 4, 1, 3, 5).reshape(-1, rows * columns, 3 * height * width)
+        x = F.linear(patches, visual.conv1.weight.flatten(1))
+        x = torch.cat([visual.class_embedding.expand(x.shape[0], 1, -1), x], dim=1)
+        return visual.ln_pre(x + visual.positional_embedding)
+
+
+def _class_attention(attn: Any, x: Tensor) -> Tensor:
+    """Attention for one query. Projecting that query and its result spares projecting every key and value."""
+    heads = attn.num_heads
+    to_query, to_key, to_value = attn.in_proj_weight.unflatten(0, (3, heads, -1))  # [H, d, D]
+    query_bias, _, value_bias = attn.in_proj_bias.chunk(3)  # the keys' bias cancels in the softmax
+    query = F.linear(x[:, 0], to_query.flatten(0, 1), query_bias).unflatten(-1, (heads, -1))  # [B, H, d]
+    probe = (query.transpose(0, 1) @ to_key).transpose(0, 1) * query.shape[-1] ** -0.5  # [B, H, D]
+    pooled = (probe @ x.mT).float().softmax(-1).to(x.dtype) @ x  # [B, H, D]
+    return (pooled.transpose(0, 1) @ to_value.mT).transpose(0, 1).flatten(1) + value_bias

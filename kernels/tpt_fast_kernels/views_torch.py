@@ -1,0 +1,39 @@
+"""The PyTorch twin of `views_triton`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from PIL import Image
+from torch import Tensor
+
+from tpt_fast_kernels.specs import Crop, Rgb
+
+# Torch's resize is five times as fast as Pillow's, but its short weights leave some pixels one level off.
+# That moves logits by up to 0.04 for small pictures, so their bicubic views, the clean ones, are left to Pillow.
+_EXACT_PIXELS = 2**20
+
+
+def render_views(picture: Tensor, crops: Sequence[Crop], mean: Rgb, std: Rgb, out: Tensor) -> None:
+    """Write (view - mean) / std into out[N, 3, S, S]. `picture` is uint8 [H, W, 3]; mean and std are in its units."""
+    size = out.shape[-1]
+    shift, scale = (torch.tensor(rgb, dtype=torch.float32, device=out.device).view(3, 1, 1) for rgb in (mean, std))
+    for view, crop in zip(out, crops, strict=True):
+        window = picture[crop.top : crop.top + crop.height, crop.left : crop.left + crop.width].permute(2, 0, 1)
+        scaled = _resize(window, (crop.scaled_height, crop.scaled_width), crop.bicubic)
+        top, left = crop.square_top, crop.square_left
+        inside = (scaled[:, max(top, 0) : top + size, max(left, 0) : left + size] - shift) / scale
+        top, left = max(-top, 0), max(-left, 0)
+        square = F.pad(inside, (left, size - left - inside.shape[2], top, size - top - inside.shape[1]))
+        view.copy_(square.flip(2) if crop.flip else square)
+
+
+def _resize(window: Tensor, size: tuple[int, int], bicubic: bool) -> Tensor:
+    mode = "bicubic" if bicubic else "bilinear"
+    if not window.is_cpu:  # only the CPU resizes bytes
+        return F.interpolate(window[None].float(), size, mode=mode, antialias=True)[0].round().clamp(0, 255)
+    if bicubic and window[0].numel() <= _EXACT_PIXELS:
+        image = Image.fromarray(window.permute(1, 2, 0).numpy()).resize(size[::-1], Image.Resampling.BICUBIC)
+        return torch.from_numpy(np.array(image)).permute(2, 0, 1)
+    return F.interpolate(window[None], size, mode=mode, antialias=True)[0]

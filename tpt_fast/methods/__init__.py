@@ -1,0 +1,51 @@
+"""The methods' settings, and their names."""
+
+import dataclasses
+from typing import Any
+
+from tpt_fast.errors import SettingsError
+from tpt_fast.methods.average import Average
+from tpt_fast.methods.base import Method
+from tpt_fast.methods.mta import Mta
+from tpt_fast.methods.tpt import Tpt
+from tpt_fast.methods.zero import Zero
+from tpt_fast.methods.zero_shot import Ensemble, ZeroShot
+
+__all__ = ["METHODS", "Average", "Ensemble", "Method", "Mta", "Tpt", "Zero", "ZeroShot", "parse_method"]
+
+DEFAULT_METHOD = "tpt-kl"
+
+METHODS: dict[str, Method] = {
+    "zero-shot": ZeroShot(),
+    "ensemble": Ensemble(),
+    "average": Average(),
+    "zero": Zero(),
+    "mta": Mta(),
+    "tpt": Tpt(),
+    "tpt-kl": Tpt(kl=0.1),
+    "tpt-vote": Tpt(selection="vote"),
+    "c-tpt": Tpt(dispersion=50.0),
+}
+
+_TRUTH = {"true": True, "false": False}
+
+
+def parse_method(method: str | Method) -> Method:
+    """Settings from a name such as `tpt-kl`, or from a name with changes such as `tpt-kl:views=128,augmix=true`."""
+    if isinstance(method, Method):
+        return method
+    name, _, changes = str(method).partition(":")
+    if name not in METHODS:
+        raise SettingsError(f"unknown method {name!r}; choose from {', '.join(METHODS)}")
+    defaults = {key: value for key, value in vars(METHODS[name]).items() if isinstance(value, str | int | float)}
+    settings: dict[str, Any] = {}
+    for change in filter(None, changes.split(",")):
+        key, _, text = (part.strip() for part in change.partition("="))
+        if key not in defaults:
+            raise SettingsError(f"{name} has no setting {key!r}; it has: {', '.join(defaults) or 'none'}")
+        kind = type(defaults[key])
+        try:
+            settings[key] = _TRUTH[text.lower()] if kind is bool else kind(text)
+        except (KeyError, ValueError):
+            raise SettingsError(f"write {key}=VALUE with a value like {defaults[key]}, not {text!r}") from None
+    return dataclasses.replace(METHODS[name], **settings)

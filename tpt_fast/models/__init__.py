@@ -1,0 +1,1 @@
+"""Model names, and the cached files that a model runs from."""

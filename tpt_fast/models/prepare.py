@@ -1,0 +1,88 @@
+"""Builds one part of a model's cache. It runs as a process of its own: see `store`."""
+
+import json
+import logging
+import sys
+import warnings
+from pathlib import Path
+
+from open_clip.tokenizer import get_clean_fn
+from safetensors.torch import save_file
+from torch import nn
+
+from tpt_fast.device import DTYPES
+from tpt_fast.errors import ModelError
+from tpt_fast.models.manifest import GRAPH_FILE, TEXT_FILE, Manifest
+from tpt_fast.models.original import load_original, load_tokenizer, text_tower
+from tpt_fast.models.source import ModelSource
+from tpt_fast_export.graph import write_graph
+from tpt_fast_export.ops import FusedOps, PlainOps
+from tpt_fast_export.tower import fold_quick_gelu, inference_tower
+from tpt_fast_export.verify import VerificationError, verify_graph
+
+_MIN_COSINE = {"fp32": 0.99999, "fp16": 0.999}
+_CLEANINGS = ("lower", "whitespace", "canonicalize")
+
+
+def write_text(source: ModelSource, folder: Path) -> None:
+    model, tokenizer = load_original(source), load_tokenizer(source)
+    text = text_tower(model)
+    blocks = text.transformer.resblocks
+    for block in blocks:
+        fold_quick_gelu(block)
+    weights = {
+        "tokens": text.token_embedding.weight,
+        "positions": text.positional_embedding,
+        **text.ln_final.state_dict(prefix="ln_final."),
+        **blocks.state_dict(),
+    }
+    if isinstance(text.text_projection, nn.Linear):
+        weights |= text.text_projection.state_dict(prefix="projection.")
+    else:
+        weights["projection.weight"] = text.text_projection.T
+    weights = {name.replace("in_proj_", "in_proj."): value.contiguous() for name, value in weights.items()}
+    save_file(weights, folder / TEXT_FILE)
+    activation, preprocess = blocks[0].mlp.gelu, model.visual.preprocess_cfg
+    Manifest(
+        image_size=_image_size(model.visual),
+        mean=list(preprocess["mean"]),
+        std=list(preprocess["std"]),
+        logit_scale=float(model.logit_scale.exp()),
+        text_layers=len(blocks),
+        text_heads=blocks[0].attn.num_heads,
+        text_activation="silu" if isinstance(activation, nn.SiLU) else f"gelu-{activation.approximate}",
+        norm_eps=text.ln_final.eps,
+        max_tokens=text.context_length,
+        text_cleaning=next(name for name in _CLEANINGS if get_clean_fn(name) is tokenizer.clean_fn),
+    ).write(folder)
+
+
+def write_image(source: ModelSource, precision: str, operators: str, folder: Path) -> None:
+    visual = load_original(source).visual
+    size, dtype = _image_size(visual), DTYPES[precision]
+    tower = inference_tower(visual, FusedOps() if operators == "fused" else PlainOps(), dtype)
+    write_graph(tower, size, dtype, folder / GRAPH_FILE)
+    verify_graph(folder / GRAPH_FILE, visual, size, dtype, _MIN_COSINE[precision])
+
+
+def _image_size(visual: nn.Module) -> int:
+    size = visual.image_size
+    return size[0] if isinstance(size, tuple | list) else size
+
+
+def main() -> None:
+    fields, part, folder = json.loads(sys.argv[1])
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    try:
+        if part == "text":
+            write_text(ModelSource(*fields), Path(folder))
+        else:
+            precision, operators = part.split("-")
+            write_image(ModelSource(*fields), precision, operators, Path(folder))
+    except (ModelError, VerificationError, OSError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

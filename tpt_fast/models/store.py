@@ -1,0 +1,50 @@
+"""A model's prepared files, built on first use."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import astuple
+from pathlib import Path
+
+from tpt_fast import cache
+from tpt_fast.errors import ModelError
+from tpt_fast.models.manifest import GRAPH_FILE, TEXT_FILE, Manifest
+from tpt_fast.models.source import ModelSource
+from tpt_fast.progress import announced
+
+_LAYOUT = 1  # raise it whenever `prepare` would write something else
+
+
+class ModelFiles:
+    def __init__(self, source: ModelSource) -> None:
+        self.source = source
+        self.cache_name = f"models/{source.key}-{_LAYOUT}"
+        folder = self._part("text", "fetching the weights")
+        self.manifest = Manifest.read(folder)
+        self.text_weights = folder / TEXT_FILE
+
+    def image_graph(self, precision: str, operators: str) -> Path:
+        """`operators` is `fused` for ONNX Runtime's own, or `plain` for standard ONNX."""
+        return self._part(f"{precision}-{operators}", f"exporting the image tower in {precision}") / GRAPH_FILE
+
+    def _part(self, part: str, activity: str) -> Path:
+        def build(folder: Path) -> None:
+            # Another process, so that the exporter's gigabytes, logging and global settings stay out of the host.
+            job = json.dumps([astuple(self.source), part, str(folder)])
+            with announced(f"First use of {self.source}: {activity} ..."):
+                done = subprocess.run(
+                    [sys.executable, "-P", "-m", "tpt_fast.models.prepare", job],
+                    env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    text=True,
+                    errors="replace",
+                )
+            if done.returncode:
+                raise ModelError(done.stderr.strip()[-2000:] or f"{activity} was killed; is memory short?")
+
+        try:
+            return cache.entry(f"{self.cache_name}/{part}", build)
+        except OSError as error:
+            raise ModelError(f"cannot write the cache: {error}; set TPT_FAST_CACHE to a writable folder") from error

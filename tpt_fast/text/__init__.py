@@ -1,0 +1,1 @@
+"""Labels to features, and the prompt step."""

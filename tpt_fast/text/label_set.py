@@ -1,0 +1,104 @@
+"""Everything that is computed once for a list of labels."""
+
+import functools
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from safetensors.torch import load, save
+from torch import Tensor
+
+from tpt_fast import cache
+from tpt_fast.errors import SettingsError
+from tpt_fast.progress import progress
+from tpt_fast.text.labels import Labels
+from tpt_fast.text.packed import ForwardPass, PackedPrompts
+from tpt_fast.text.prompts import Tokens, read_coop_context, slot, split_template, tokenize
+from tpt_fast.text.tokenizer import Tokenizer
+from tpt_fast.text.tower import TextTower
+
+_MIN_PROMPTS_TO_STORE = 100
+_STORED_LABEL_SETS = 32
+_TASK = "Encoding labels"
+
+
+class LabelSet:
+    def __init__(
+        self, labels: Labels, tower: TextTower, cache_name: str, template: str, coop: str | os.PathLike[str] | None
+    ) -> None:
+        self.labels = labels
+        self.tower = tower
+        self.device = tower.device
+        self.template = template
+        self.has_learnt_context = coop is not None
+        self._cache_name = f"{cache_name}/labels"
+        self._tokenizer = Tokenizer(tower.manifest.text_cleaning)
+        before, after = split_template(template)
+        if coop is None:
+            self.context = tower.word_vectors(self._tokenizer.encode(before))
+        else:
+            self.context = read_coop_context(coop, tower.width).to(self.device.where)
+        self.prompts = self._tokenize([slot(row) for row in range(len(self.context))], after)
+        self._ensembles: dict[tuple[str, ...], Tensor] = {}
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def logit_scale(self) -> float:
+        return self.tower.manifest.logit_scale
+
+    def logits(self, images: Tensor, text: Tensor) -> Tensor:
+        return self.logit_scale * (images @ text.mT)
+
+    @functools.cached_property
+    def features(self) -> Tensor:
+        """[C, E] under the untuned prompt."""
+        return self._mean_features([self.prompts])
+
+    def ensemble(self, templates: tuple[str, ...]) -> Tensor:
+        """[C, E]: the unit mean over the user's own prompt and `templates`."""
+        if templates not in self._ensembles:
+            others = [split_template(template) for template in templates if template != self.template]
+            groups = [self._tokenize(self._tokenizer.encode(before), after) for before, after in others]
+            self._ensembles[templates] = self._mean_features([self.prompts, *groups])
+        return self._ensembles[templates]
+
+    @functools.cached_property
+    def start(self) -> ForwardPass:
+        """The first forward pass of tuning, which is the same for every image."""
+        self.check_tunable()
+        packed = PackedPrompts(self.tower, self.prompts)
+        with progress(_TASK, len(packed.trees)) as advance:
+            return ForwardPass(packed, self.context, advance=advance)
+
+    def check_tunable(self) -> None:
+        if not len(self.context):
+            raise SettingsError(f"tuning changes the words before the label, and {self.template!r} has none")
+
+    def _tokenize(self, lead: Sequence[int], after: str) -> list[Tokens]:
+        return tokenize(self.labels, lead, after, self._tokenizer, self.tower.manifest.max_tokens)
+
+    def _mean_features(self, groups: list[list[Tokens]]) -> Tensor:
+        @functools.cache
+        def compute() -> Tensor:
+            features = []
+            for number, prompts in enumerate(groups, 1):
+                packed = PackedPrompts(self.tower, prompts)
+                with progress(f"{_TASK}, prompt {number} of {len(groups)}", len(packed.trees)) as advance:
+                    features.append(packed.features(self.context, advance))
+            return F.normalize(torch.stack(features).sum(0), dim=-1)
+
+        def write(folder: Path) -> None:
+            (folder / "features").write_bytes(save({"features": compute().cpu()}))
+
+        if len(groups) * len(self) >= _MIN_PROMPTS_TO_STORE:
+            key = cache.key_of(groups, self.context.tolist(), self.device.precision)
+            with suppress(OSError):  # a full or read-only disk costs only time
+                stored = (cache.entry(f"{self._cache_name}/{key}", write) / "features").read_bytes()
+                cache.prune(self._cache_name, _STORED_LABEL_SETS)
+                return load(stored)["features"].to(self.device.where, copy=True)
+        return compute()

@@ -1,0 +1,82 @@
+"""A list of prompts as a differentiable function of the context, in bounded memory."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from tpt_fast.text.packing import build_tree, split_by_size
+from tpt_fast.text.prompts import Tokens
+from tpt_fast.text.tower import EmbeddedTree, TextTower
+
+ACTIVATION_BUDGET = 2**30
+
+_CPU_CHUNK_TOKENS = 768  # matrix products are at full speed by here, and a chunk's temporaries stay small
+_GPU_CHUNK_TOKENS = 6144
+_LARGEST_COTANGENT = 16.0  # leaves fp16 about three decades of room above and five below
+
+
+class PackedPrompts:
+    def __init__(self, tower: TextTower, prompts: Sequence[Tokens]) -> None:
+        self.tower = tower
+        distinct = sorted(set(prompts))
+        place = {prompt: index for index, prompt in enumerate(distinct)}
+        self.order = torch.tensor([place[prompt] for prompt in prompts], device=tower.device.where)
+        chunks = split_by_size(distinct, _GPU_CHUNK_TOKENS if tower.device.is_gpu else _CPU_CHUNK_TOKENS)
+        self.trees = [tower.embed(build_tree(chunk)) for chunk in chunks]
+
+    @property
+    def token_count(self) -> int:
+        return sum(len(tree.embeddings) for tree in self.trees)
+
+    def features(self, context: Tensor, advance: Callable[[], None] = lambda: None) -> Tensor:
+        """[prompts, E]"""
+        parts = []
+        for tree in self.trees:
+            parts.append(self.tower(tree, context))
+            advance()
+        return torch.cat(parts)[self.order]
+
+
+class ForwardPass:
+    """The features at one context, and gradients from there for any number of images.
+
+    It keeps activations up to `budget` bytes. Chunks past that are recomputed for each gradient.
+    """
+
+    def __init__(
+        self,
+        prompts: PackedPrompts,
+        context: Tensor,
+        budget: int = ACTIVATION_BUDGET,
+        advance: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.prompts = prompts
+        self.context = context
+        self._leaf = context.detach().requires_grad_()
+        self._outputs: list[Tensor] = []
+        self.spare_budget = budget
+        for tree in prompts.trees:
+            size = len(tree.embeddings) * prompts.tower.activation_bytes
+            keep = size <= self.spare_budget
+            self.spare_budget -= size * keep
+            self._outputs.append(self._run(tree, keep))
+            advance()
+        self.features = torch.cat([output.detach() for output in self._outputs])[prompts.order]
+
+    def context_gradient(self, feature_gradient: Tensor) -> Tensor:
+        # A confident image's gradient would vanish in fp16, so it travels at a fixed scale.
+        scale = feature_gradient.abs().amax().clamp(min=1e-30) / _LARGEST_COTANGENT
+        sizes = [len(output) for output in self._outputs]
+        cotangents = feature_gradient.new_zeros(sum(sizes), feature_gradient.shape[1])
+        cotangents.index_add_(0, self.prompts.order, feature_gradient / scale)
+        total = torch.zeros_like(self.context)
+        for tree, output, cotangent in zip(self.prompts.trees, self._outputs, cotangents.split(sizes), strict=True):
+            kept = output.requires_grad
+            source = output if kept else self._run(tree, True)
+            total += torch.autograd.grad(source, self._leaf, cotangent, retain_graph=kept)[0]
+        return total * scale
+
+    def _run(self, tree: EmbeddedTree, differentiable: bool) -> Tensor:
+        with torch.set_grad_enabled(differentiable):
+            return self.prompts.tower(tree, self._leaf)

@@ -1,0 +1,149 @@
+"""Anything that holds a picture, as upright RGB bytes of shape [height, width, 3]."""
+
+import functools
+import io
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Literal, TypeAlias
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps, UnidentifiedImageError
+from torch import Tensor
+
+from tpt_fast.errors import ImageError, SettingsError
+
+MAX_PIXELS = 200_000_000
+
+ImageInput: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | np.ndarray | Tensor
+Color: TypeAlias = Literal["rgb", "bgr"]
+
+_CHANNEL_COUNTS = (1, 3, 4)
+_pillow_limit_lock = threading.Lock()
+
+
+def decode(image: ImageInput, color: Color = "rgb") -> Tensor:
+    """A contiguous uint8 picture that shares no memory with `image`. A tensor stays on its device."""
+    if color not in ("rgb", "bgr"):
+        raise SettingsError(f"color must be 'rgb' or 'bgr', not {color!r}")
+    if isinstance(image, np.ndarray | Tensor):
+        return _from_array(image, color)
+    if color == "bgr":
+        raise SettingsError("color='bgr' is for arrays and tensors; a file or PIL image knows its own colours")
+    try:
+        if isinstance(image, Image.Image):
+            _check_size(*image.size)
+            return _from_pillow(ImageOps.exif_transpose(image))
+        if isinstance(image, bytes | bytearray | memoryview):
+            return _from_file(io.BytesIO(image))
+        if isinstance(image, str | os.PathLike):
+            with open(image, "rb") as file:  # noqa: PTH123
+                return _from_file(file)
+    except ImageError:
+        raise
+    except UnidentifiedImageError as error:
+        raise ImageError("not a picture in a known format") from error
+    except Exception as error:  # Pillow's decoders raise many kinds of error for a damaged file
+        raise ImageError(getattr(error, "strerror", None) or f"damaged picture: {error}") from error
+    raise ImageError(f"expected a path, bytes, PIL image, array or tensor, not {type(image).__name__}")
+
+
+@functools.cache
+def _register_heif() -> None:
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+
+
+@contextmanager
+def _without_pillow_limit() -> Iterator[None]:
+    """Pillow's limit is lower than ours, and is a global that belongs to the host: lift it briefly."""
+    with _pillow_limit_lock:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
+
+
+def _from_file(file: IO[bytes]) -> Tensor:
+    _register_heif()
+    try:
+        with _without_pillow_limit():
+            image = Image.open(file)
+            _check_size(*image.size)
+            if image.format == "EPS":  # decoding it would run Ghostscript
+                raise ImageError("PostScript is not read; convert it to PNG")
+            if image.format == "TIFF":  # checks the limit again as it loads
+                image.load()
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise ImageError(f"the picture is over the limit of {MAX_PIXELS // 10**6} megapixels") from error
+    ImageOps.exif_transpose(image, in_place=True)
+    return _from_pillow(image)
+
+
+def _from_pillow(image: Image.Image) -> Tensor:
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255
+        return _from_array(np.asarray(image, dtype=np.float32 if image.mode == "F" else np.int32), "rgb", deep=True)
+    if image.has_transparency_data:
+        return _from_array(np.asarray(image.convert("RGBA")), "rgb")
+    return torch.from_numpy(np.array(image if image.mode == "RGB" else image.convert("RGB")))
+
+
+def _from_array(array: np.ndarray | Tensor, color: Color, deep: bool = False) -> Tensor:
+    shape = tuple(array.shape)
+    if len(shape) == 2:
+        array = array[..., None]
+    elif len(shape) == 3 and shape[2] not in _CHANNEL_COUNTS and shape[0] in _CHANNEL_COUNTS:
+        array = array.swapaxes(0, 1).swapaxes(1, 2)
+    if array.ndim != 3 or array.shape[2] not in _CHANNEL_COUNTS:
+        raise ImageError(f"expected one picture of shape HxW, HxWxC or CxHxW with 1, 3 or 4 channels, not {shape}")
+    _check_size(array.shape[1], array.shape[0])
+    pixels = _to_bytes(_own_tensor(array), deep)
+    if pixels.shape[2] == 4:
+        pixels = _over_white(pixels)
+    pixels = (pixels.flip(2) if color == "bgr" else pixels).expand(-1, -1, 3).contiguous()
+    if pixels.is_cuda:  # this ran on the caller's stream, and ours does not wait for that one
+        torch.cuda.current_stream(pixels.device).synchronize()
+    return pixels
+
+
+def _own_tensor(array: np.ndarray | Tensor) -> Tensor:
+    """A copy, because cameras reuse their buffers while we read ahead."""
+    if isinstance(array, Tensor):
+        return array.detach().clone(memory_format=torch.contiguous_format)
+    if array.dtype.kind not in "buif":
+        raise ImageError(f"expected an array of numbers, not of {array.dtype}")
+    return torch.from_numpy(np.array(array, dtype=array.dtype.newbyteorder("="), order="C"))
+
+
+def _to_bytes(pixels: Tensor, deep: bool) -> Tensor:
+    if pixels.dtype == torch.uint8:
+        return pixels
+    if not (deep or pixels.dtype == torch.uint16 or pixels.is_floating_point()):
+        kind = str(pixels.dtype).removeprefix("torch.")
+        raise ImageError(f"expected uint8, uint16, or floats from 0 to 1, not {kind}")
+    values = pixels.float()
+    low, high = (float(bound) for bound in values.aminmax())
+    if pixels.is_floating_point():
+        if not -0.001 <= low <= high <= 1.001:
+            raise ImageError(f"expected floats from 0 to 1, not from {low:.3g} to {high:.3g}; or pass uint8")
+        return (values * 255).round_().clamp_(0, 255).to(torch.uint8)
+    # Sensors put 10, 12 or 14 bits in a 16-bit file: the smallest even depth that holds the data is full scale.
+    floor = min(low, 0)
+    bits = max(2, -(-int(high - floor).bit_length() // 2) * 2)
+    return ((values - floor) * (255 / (2**bits - 1))).round_().to(torch.uint8)
+
+
+def _over_white(rgba: Tensor) -> Tensor:
+    ink = (255 - rgba[..., :3]).to(torch.int32).mul_(rgba[..., 3:]).add_(127).floor_divide_(255)
+    return 255 - ink.to(torch.uint8)
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height == 0:
+        raise ImageError("the picture has no pixels")
+    if width * height > MAX_PIXELS:
+        raise ImageError(f"{width}x{height} is over the limit of {MAX_PIXELS // 10**6} megapixels")

@@ -1,0 +1,72 @@
+"""Views of pictures to features, a bounded batch of pixels at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import torch
+from torch import Tensor
+
+from tpt_fast.device import Device
+from tpt_fast.models.manifest import Manifest
+from tpt_fast.vision.augmix import augmix, draw_recipe
+from tpt_fast.vision.crops import View
+from tpt_fast.vision.encoders import Encoder, max_batch
+
+
+class Request(NamedTuple):
+    picture: Tensor
+    views: Sequence[View]
+
+
+ViewFeatures: TypeAlias = Callable[[Sequence[Request]], Tensor]
+"""The features of all requested views, in order, as [views, E]."""
+
+
+class Renderer:
+    """Makes the encoder's input."""
+
+    def __init__(self, manifest: Manifest, device: Device) -> None:
+        self._size = manifest.image_size
+        self._device = device
+        (r, g, b), (r_std, g_std, b_std) = manifest.mean, manifest.std
+        self._mean, self._std = (255 * r, 255 * g, 255 * b), (255 * r_std, 255 * g_std, 255 * b_std)
+        self._shift, self._scale = torch.tensor([self._mean, self._std], device=device.where)[..., None, None]
+
+    def __call__(self, requests: Sequence[Request]) -> Tensor:
+        counts = [len(request.views) for request in requests]
+        pixels = torch.empty(sum(counts), 3, self._size, self._size, dtype=self._device.dtype, device=self._device.where)
+        render = self._device.kernels.render_views
+        for (picture, views), out in zip(requests, pixels.split(counts), strict=True):
+            recipes = [draw_recipe(view.augmix_seed) for view in views if view.augmix_seed is not None]
+            plain = len(views) - len(recipes)  # plain views always come first
+            crops = [view.crop for view in views]
+            if plain:
+                render(picture, crops[:plain], self._mean, self._std, out[:plain])
+            if recipes:
+                render(picture, crops[plain:], (0, 0, 0), (1, 1, 1), out[plain:])
+                out[plain:] = (augmix(out[plain:], recipes) - self._shift) / self._scale
+        return pixels
+
+
+@dataclass(frozen=True)
+class ViewEncoder:
+    render: Callable[[Sequence[Request]], Tensor]
+    encode: Encoder
+    device: Device
+
+    def __call__(self, requests: Sequence[Request]) -> Tensor:
+        return torch.cat([self.encode(self.render(batch)) for batch in _batches(requests, max_batch(self.device))])
+
+
+def _batches(requests: Sequence[Request], size: int) -> Iterator[list[Request]]:
+    batch, room = list[Request](), size
+    for picture, views in requests:
+        while views:
+            batch.append(Request(picture, views[:room]))
+            views, room = views[room:], room - len(batch[-1].views)
+            if not room:
+                yield batch
+                batch, room = [], size
+    if batch:
+        yield batch
