@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from tpt_fast.results import Prediction
     from tpt_fast.text.labels import read_labels
 
+__version__ = "0.1.0"
 __all__ = ["Classifier", "Prediction", "TptFastError", "read_labels"]
 
 _HOMES = {"Classifier": "classifier", "Prediction": "results", "TptFastError": "errors", "read_labels": "text.labels"}

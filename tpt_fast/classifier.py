@@ -77,10 +77,6 @@ class Classifier:
     def labels(self) -> tuple[str, ...]:
         return self._label_set.labels
 
-    @property
-    def backend(self) -> str:
-        return self.engine.backend
-
     def with_labels(self, labels: Iterable[str]) -> Self:
         """A classifier like this one for other labels. The model is shared."""
         other = copy.copy(self)
@@ -145,15 +141,18 @@ class Classifier:
             self._label_set = LabelSet(labels, engine.text, engine.files.cache_name, self._prompt, self._coop)
 
     def _set_method(self, method: Method) -> None:
-        self.method = method
-        with self.engine.device.scope():
+        engine = self.engine
+        with engine.device.scope():
             self._answer = method.prepare(self._label_set)
+            encoders = [engine.vision.name, *([engine.load_drafts().name] if method.uses_drafts else [])]
+        self.method = method
+        self.backend = f"{' + '.join(dict.fromkeys(encoders))}, {engine.device.kernels.name} kernels"
 
     def _load(self, image: ImageInput, color: Color) -> Tensor:
         return self.engine.device.upload(decode(image, color))
 
     def _pictures(self, decoded: Sequence[Tensor]) -> DecodedPictures:
-        return DecodedPictures(decoded, self.engine.vision, self._framing)
+        return DecodedPictures(decoded, self.engine.vision, self.engine.load_drafts, self._framing)
 
     def _predict(self, pictures: Pictures) -> list[Prediction]:
         with self.engine.device.scope():

@@ -2,7 +2,8 @@
 
 import functools
 import threading
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -10,7 +11,7 @@ from tpt_fast.device import Device, Precision, find_device
 from tpt_fast.models.source import ModelSource
 from tpt_fast.models.store import ModelFiles
 from tpt_fast.text.tower import TextTower
-from tpt_fast.vision.encoders import Backend, load_encoder
+from tpt_fast.vision.encoders import Backend, load_draft_encoder, load_encoder
 from tpt_fast.vision.views import Renderer, ViewEncoder, ViewFeatures
 
 _loading = threading.Lock()
@@ -22,8 +23,12 @@ class Engine:
     device: Device
     text: TextTower
     vision: ViewFeatures
-    backend: str
-    """What runs the image tower, in which precision, and with which kernels."""
+    load_drafts: Callable[[], ViewFeatures]
+    """The cheaper encoder, which is loaded only for methods that use it."""
+
+    def wrapped(self, wrap: Callable[[ViewFeatures], ViewFeatures]) -> "Engine":
+        """This engine with something around both encoders, such as a timer or a cache."""
+        return replace(self, vision=wrap(self.vision), load_drafts=functools.cache(lambda: wrap(self.load_drafts())))
 
 
 def load_engine(model: str, device: str = "auto", backend: Backend = "auto", precision: Precision = "auto") -> Engine:
@@ -46,4 +51,9 @@ def _load(source: ModelSource, where: torch.device, backend: Backend, precision:
         encoder = load_encoder(files, device, backend)
         text = TextTower(files.text_weights, files.manifest, device)
         vision = ViewEncoder(Renderer(files.manifest, device), encoder, device)
-    return Engine(files, device, text, vision, f"{encoder.name} {device.precision}, {device.kernels.name} kernels")
+
+    @functools.cache
+    def load_drafts() -> ViewEncoder:
+        return replace(vision, encode=load_draft_encoder(files, device, encoder))
+
+    return Engine(files, device, text, vision, load_drafts)

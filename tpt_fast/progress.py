@@ -14,7 +14,7 @@ _LOG_SECONDS = 30.0
 
 @contextmanager
 def progress(task: str, total: int | None, *, bar: bool = True) -> Iterator[Callable[[], None]]:
-    """Yields a function to call after each step. A terminal gets a bar, a log a line now and then, quick work nothing."""
+    """Yields a function to call after each step. Once work is slow, a terminal gets a bar and a log a few lines."""
     display = Progress(
         *(TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()),
         *(TimeElapsedColumn(), TimeRemainingColumn()),

@@ -17,7 +17,7 @@ QUICK_GELU_SLOPE = 1.702
 def inference_tower(visual: nn.Module, ops: PlainOps, dtype: torch.dtype) -> nn.Module:
     """The cheapest module that computes what `visual` does. `visual` is left as it is."""
     visual = copy.deepcopy(visual)
-    tower = ClassTokenViT(visual, ops) if _is_standard_vit(visual) else WholeTower(visual)
+    tower = ClassTokenViT(visual, ops) if is_standard_vit(visual) else WholeTower(visual)
     return tower.to(dtype).eval().requires_grad_(False)
 
 
@@ -37,7 +37,7 @@ def has_standard_blocks(transformer: Any) -> bool:
     )
 
 
-def _is_standard_vit(visual: Any) -> bool:
+def is_standard_vit(visual: Any) -> bool:
     return (
         type(visual) is VisionTransformer
         and visual.attn_pool is None
@@ -75,7 +75,8 @@ class ClassTokenViT(nn.Module):
             attn, mlp = block.attn, block.mlp
             mixed = self.ops.attention(normed, attn.in_proj_weight, attn.in_proj_bias, attn.num_heads)
             x, normed = self.ops.add_norm(x, mixed, attn.out_proj, block.ln_2)
-            x, normed = self.ops.add_norm(x, mlp.gelu(mlp.c_fc(normed)), mlp.c_proj, following.ln_1)
+            hidden = mlp.gelu(self.ops.linear(normed, mlp.c_fc.weight, mlp.c_fc.bias))
+            x, normed = self.ops.add_norm(x, hidden, mlp.c_proj, following.ln_1)
         last = blocks[-1]
         token = x[:, 0] + last.attn.out_proj(_class_attention(last.attn, normed))  # [B, D]
         token = token + last.mlp(last.ln_2(token))

@@ -12,10 +12,16 @@ class VerificationError(Exception):
     pass
 
 
+def synthetic_pixels(count: int, size: int, seed: int) -> torch.Tensor:
+    """Normalised noise that, like a photo, has most of its contrast at large scales."""
+    generator = torch.Generator().manual_seed(seed)
+    layers = [torch.randn(count, 3, cells, cells, generator=generator) / cells**0.4 for cells in (2, 5, 14, 40, 112)]
+    return torch.stack([F.interpolate(layer, size, mode="bicubic") for layer in layers]).sum(0)
+
+
 def verify_graph(path: Path, visual: nn.Module, size: int, dtype: torch.dtype, min_cosine: float) -> float:
     """The lowest cosine to `visual`'s features. The batch sizes differ from the export's, to catch a baked-in one."""
-    coarse = torch.randn(4, 3, 12, 12, generator=torch.Generator().manual_seed(0))
-    pixels = F.interpolate(coarse, size, mode="bicubic")  # smooth, as photos are
+    pixels = synthetic_pixels(4, size, seed=0)
     with torch.no_grad():
         expected = visual(pixels)
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])

@@ -6,16 +6,18 @@ from typing import Any
 from tpt_fast.errors import SettingsError
 from tpt_fast.methods.average import Average
 from tpt_fast.methods.base import Method
+from tpt_fast.methods.fast import Fast
 from tpt_fast.methods.mta import Mta
 from tpt_fast.methods.tpt import Tpt
 from tpt_fast.methods.zero import Zero
 from tpt_fast.methods.zero_shot import Ensemble, ZeroShot
 
-__all__ = ["METHODS", "Average", "Ensemble", "Method", "Mta", "Tpt", "Zero", "ZeroShot", "parse_method"]
+__all__ = ["METHODS", "Average", "Ensemble", "Fast", "Method", "Mta", "Tpt", "Zero", "ZeroShot", "parse_method"]
 
-DEFAULT_METHOD = "tpt-kl"
+DEFAULT_METHOD = "fast"
 
 METHODS: dict[str, Method] = {
+    "fast": Fast(),
     "zero-shot": ZeroShot(),
     "ensemble": Ensemble(),
     "average": Average(),

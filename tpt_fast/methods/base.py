@@ -39,6 +39,10 @@ class Method(ABC):
         """How many views of every picture it asks for first. Batches are sized by it."""
         return 1
 
+    @property
+    def uses_drafts(self) -> bool:
+        return False
+
     @abstractmethod
     def prepare(self, labels: LabelSet) -> Answerer:
         """Does the work that depends on the labels alone."""

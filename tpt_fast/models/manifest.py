@@ -12,6 +12,7 @@ GRAPH_FILE = "image.onnx"
 @dataclass(frozen=True)
 class Manifest:
     image_size: int
+    image_is_vit: bool
     mean: list[float]
     std: list[float]
     logit_scale: float

@@ -5,7 +5,9 @@ import logging
 import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
+import torch
 from open_clip.tokenizer import get_clean_fn
 from safetensors.torch import save_file
 from torch import nn
@@ -16,11 +18,13 @@ from tpt_fast.models.manifest import GRAPH_FILE, TEXT_FILE, Manifest
 from tpt_fast.models.original import load_original, load_tokenizer, text_tower
 from tpt_fast.models.source import ModelSource
 from tpt_fast_export.graph import write_graph
-from tpt_fast_export.ops import FusedOps, PlainOps
-from tpt_fast_export.tower import fold_quick_gelu, inference_tower
-from tpt_fast_export.verify import VerificationError, verify_graph
+from tpt_fast_export.int8 import Int8Ops, smooth_outliers
+from tpt_fast_export.ops import FusedAttentionOps, FusedOps, PlainOps
+from tpt_fast_export.tower import fold_quick_gelu, inference_tower, is_standard_vit
+from tpt_fast_export.verify import VerificationError, synthetic_pixels, verify_graph
 
-_MIN_COSINE = {"fp32": 0.99999, "fp16": 0.999}
+_MIN_COSINE = {"fp32": 0.99999, "fp16": 0.999, "int8": 0.95}
+_OPERATORS = {"plain": PlainOps(), "attention": FusedAttentionOps(), "fused": FusedOps()}
 _CLEANINGS = ("lower", "whitespace", "canonicalize")
 
 
@@ -45,6 +49,7 @@ def write_text(source: ModelSource, folder: Path) -> None:
     activation, preprocess = blocks[0].mlp.gelu, model.visual.preprocess_cfg
     Manifest(
         image_size=_image_size(model.visual),
+        image_is_vit=is_standard_vit(model.visual),
         mean=list(preprocess["mean"]),
         std=list(preprocess["std"]),
         logit_scale=float(model.logit_scale.exp()),
@@ -59,13 +64,15 @@ def write_text(source: ModelSource, folder: Path) -> None:
 
 def write_image(source: ModelSource, precision: str, operators: str, folder: Path) -> None:
     visual = load_original(source).visual
-    size, dtype = _image_size(visual), DTYPES[precision]
-    tower = inference_tower(visual, FusedOps() if operators == "fused" else PlainOps(), dtype)
+    size, dtype = _image_size(visual), DTYPES.get(precision, torch.float32)
+    tower = inference_tower(visual, Int8Ops() if precision == "int8" else _OPERATORS[operators], dtype)
+    if precision == "int8":
+        smooth_outliers(tower.visual, synthetic_pixels(4, size, seed=1))
     write_graph(tower, size, dtype, folder / GRAPH_FILE)
     verify_graph(folder / GRAPH_FILE, visual, size, dtype, _MIN_COSINE[precision])
 
 
-def _image_size(visual: nn.Module) -> int:
+def _image_size(visual: Any) -> int:
     size = visual.image_size
     return size[0] if isinstance(size, tuple | list) else size
 

@@ -25,7 +25,7 @@ class ModelFiles:
         self.text_weights = folder / TEXT_FILE
 
     def image_graph(self, precision: str, operators: str) -> Path:
-        """`operators` is `fused` for ONNX Runtime's own, or `plain` for standard ONNX."""
+        """`operators` says what is fused: nothing in `plain`, attention in `attention`, and norms too in `fused`."""
         return self._part(f"{precision}-{operators}", f"exporting the image tower in {precision}") / GRAPH_FILE
 
     def _part(self, part: str, activity: str) -> Path:

@@ -16,7 +16,7 @@ from tpt_fast.errors import SettingsError
 from tpt_fast.progress import progress
 from tpt_fast.text.labels import Labels
 from tpt_fast.text.packed import ForwardPass, PackedPrompts
-from tpt_fast.text.prompts import Tokens, read_coop_context, slot, split_template, tokenize
+from tpt_fast.text.prompts import DEFAULT_TEMPLATE, Tokens, read_coop_context, slot, split_template, tokenize
 from tpt_fast.text.tokenizer import Tokenizer
 from tpt_fast.text.tower import TextTower
 
@@ -33,7 +33,7 @@ class LabelSet:
         self.tower = tower
         self.device = tower.device
         self.template = template
-        self.has_learnt_context = coop is not None
+        self.has_own_prompt = coop is not None or template != DEFAULT_TEMPLATE
         self._cache_name = f"{cache_name}/labels"
         self._tokenizer = Tokenizer(tower.manifest.text_cleaning)
         before, after = split_template(template)
@@ -74,6 +74,16 @@ class LabelSet:
         packed = PackedPrompts(self.tower, self.prompts)
         with progress(_TASK, len(packed.trees)) as advance:
             return ForwardPass(packed, self.context, advance=advance)
+
+    def start_for(self, choices: Sequence[Sequence[int]]) -> ForwardPass:
+        """One forward pass for several pictures, each with its own labels and its own copy of the context."""
+        rows = len(self.context)
+        prompts = [
+            tuple(token - picture * rows if token < 0 else token for token in self.prompts[label])
+            for picture, chosen in enumerate(choices)
+            for label in chosen
+        ]
+        return ForwardPass(PackedPrompts(self.tower, prompts), self.context.repeat(len(choices), 1))
 
     def check_tunable(self) -> None:
         if not len(self.context):

@@ -49,6 +49,13 @@ def clean_view(height: int, width: int, framing: Framing) -> View:
     return View(Crop(*window, *scaled, *square, bicubic=True))
 
 
+class WholeMirrored:
+    """One view of the whole picture, squashed and mirrored. It sees what a centre crop cuts off."""
+
+    def views(self, height: int, width: int, framing: Framing) -> tuple[View, ...]:
+        return (View(Crop(0, 0, height, width, framing.size, framing.size, flip=True)),)
+
+
 @dataclass(frozen=True)
 class RandomCrops:
     """Random resized crops with flips. They depend on the seed and the picture's size alone."""

@@ -15,6 +15,7 @@ Backend: TypeAlias = Literal["auto", "onnxruntime", "tensorrt", "torch"]
 
 class Encoder(Protocol):
     name: str
+    """The back end and its precision."""
 
     def __call__(self, pixels: Tensor) -> Tensor:
         """Normalised pixels [N, 3, S, S] in the device's precision, to unit fp32 features [N, E]."""
@@ -32,12 +33,21 @@ def load_encoder(files: ModelFiles, device: Device, backend: Backend) -> Encoder
         try:
             from tpt_fast.vision.ort_encoder import OrtEncoder
 
-            return OrtEncoder(files, device, max_batch(device), tensorrt=backend == "tensorrt")
+            return OrtEncoder(files, device, device.precision, max_batch(device), tensorrt=backend == "tensorrt")
         except (DeviceError, ImportError) as error:
             if backend != "auto" or not device.is_gpu:
                 raise DeviceError(str(error)) from error
             logging.getLogger("tpt_fast").warning("The image tower runs in PyTorch: %s", error)
     return TorchEncoder(files, device)
+
+
+def load_draft_encoder(files: ModelFiles, device: Device, exact: Encoder) -> Encoder:
+    """Cheaper arithmetic for views that only steer: int8 for a ViT on a CPU, and elsewhere the exact encoder."""
+    if exact.name != "onnxruntime-cpu fp32" or not files.manifest.image_is_vit:
+        return exact
+    from tpt_fast.vision.ort_encoder import OrtEncoder
+
+    return OrtEncoder(files, device, "int8", max_batch(device))
 
 
 class TorchEncoder:
@@ -48,7 +58,7 @@ class TorchEncoder:
         from tpt_fast_export.ops import PlainOps
         from tpt_fast_export.tower import inference_tower
 
-        self.name = f"torch-{device.where.type}"
+        self.name = f"torch-{device.where.type} {device.precision}"
         self._device = device
         tower = inference_tower(load_original(files.source).visual, PlainOps(), device.dtype).to(device.where)
         self._run = device.replayable(lambda pixels: (tower(pixels),))

@@ -26,12 +26,16 @@ Providers = list[tuple[str, dict[str, str]]]
 
 
 class OrtEncoder:
-    def __init__(self, files: ModelFiles, device: Device, max_batch: int, tensorrt: bool = False) -> None:
+    def __init__(
+        self, files: ModelFiles, device: Device, precision: str, max_batch: int, tensorrt: bool = False
+    ) -> None:
         providers = choose_providers(files, device, max_batch, tensorrt)
-        self.name = _NAMES[providers[0][0]]
+        self.name = f"{_NAMES[providers[0][0]]} {precision}"
         if device.is_gpu:
             _check_provider(providers[0][0], device.where.index)
-        graph = files.image_graph(device.precision, "plain" if tensorrt else "fused")
+        # TensorRT does its own fusing. In fp16 a CPU runs the GPU's graph, which is how that graph is tested.
+        operators = "plain" if tensorrt else "fused" if device.is_gpu or precision == "fp16" else "attention"
+        graph = files.image_graph(precision, operators)
         with announced("Loading the TensorRT engine; building it first takes minutes.") if tensorrt else nullcontext():
             self._session = _open(graph, providers)
         self._width = self._session.get_outputs()[0].shape[1]
@@ -105,7 +109,9 @@ def _open(model: Path | bytes, providers: Providers) -> onnxruntime.InferenceSes
     try:
         with redirect_stdout(sys.stderr) if wanted != _CPU else nullcontext():  # provider trouble is printed
             source = model if isinstance(model, bytes) else os.fspath(model)
-            session = onnxruntime.InferenceSession(source, options, providers=providers, enable_fallback=False)
+            session = onnxruntime.InferenceSession(
+                source, options, providers=providers, enable_fallback=False, disabled_optimizers=["SkipLayerNormFusion"]
+            )
     except Exception as error:
         raise _unavailable(wanted, str(error)) from error
     if session.get_providers()[0] != wanted:

@@ -1,6 +1,6 @@
 """A batch of pictures as methods see it: a source of view features."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -15,6 +15,9 @@ class Pictures(Protocol):
     def features(self, plan: ViewPlan | None = None, *, clean: bool = True) -> Tensor:
         """[pictures, views, E]: view 0 if `clean`, then the plan's views."""
 
+    def drafts(self) -> "Pictures":
+        """The same pictures, encoded with cheaper arithmetic."""
+
     def subset(self, indices: Sequence[int]) -> "Pictures": ...
 
 
@@ -22,6 +25,7 @@ class Pictures(Protocol):
 class DecodedPictures:
     pictures: Sequence[Tensor]
     encode: ViewFeatures
+    load_drafts: Callable[[], ViewFeatures]
     framing: Framing
 
     def features(self, plan: ViewPlan | None = None, *, clean: bool = True) -> Tensor:
@@ -31,6 +35,9 @@ class DecodedPictures:
             first = (clean_view(height, width, self.framing),) if clean else ()
             requests.append(Request(picture, first + (plan.views(height, width, self.framing) if plan else ())))
         return self.encode(requests).unflatten(0, (len(requests), -1))
+
+    def drafts(self) -> "DecodedPictures":
+        return replace(self, encode=self.load_drafts())
 
     def subset(self, indices: Sequence[int]) -> "DecodedPictures":
         return replace(self, pictures=[self.pictures[index] for index in indices])
@@ -47,6 +54,9 @@ class GivenViews:
         if not wanted:
             return torch.empty(1, 0, 0)
         return self.views.subset(wanted).features().transpose(0, 1)
+
+    def drafts(self) -> "GivenViews":
+        return GivenViews(self.views.drafts())
 
     def subset(self, indices: Sequence[int]) -> "GivenViews":
         return self

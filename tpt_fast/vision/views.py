@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -19,8 +19,12 @@ class Request(NamedTuple):
     views: Sequence[View]
 
 
-ViewFeatures: TypeAlias = Callable[[Sequence[Request]], Tensor]
-"""The features of all requested views, in order, as [views, E]."""
+class ViewFeatures(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def __call__(self, requests: Sequence[Request]) -> Tensor:
+        """The features of all requested views, in order, as [views, E]."""
 
 
 class Renderer:
@@ -35,7 +39,9 @@ class Renderer:
 
     def __call__(self, requests: Sequence[Request]) -> Tensor:
         counts = [len(request.views) for request in requests]
-        pixels = torch.empty(sum(counts), 3, self._size, self._size, dtype=self._device.dtype, device=self._device.where)
+        pixels = torch.empty(
+            sum(counts), 3, self._size, self._size, dtype=self._device.dtype, device=self._device.where
+        )
         render = self._device.kernels.render_views
         for (picture, views), out in zip(requests, pixels.split(counts), strict=True):
             recipes = [draw_recipe(view.augmix_seed) for view in views if view.augmix_seed is not None]
@@ -54,6 +60,10 @@ class ViewEncoder:
     render: Callable[[Sequence[Request]], Tensor]
     encode: Encoder
     device: Device
+
+    @property
+    def name(self) -> str:
+        return self.encode.name
 
     def __call__(self, requests: Sequence[Request]) -> Tensor:
         return torch.cat([self.encode(self.render(batch)) for batch in _batches(requests, max_batch(self.device))])

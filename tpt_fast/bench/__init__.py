@@ -1,0 +1,1 @@
+"""Timing, and the plain TPT that it compares with."""

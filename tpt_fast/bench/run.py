@@ -1,0 +1,138 @@
+"""One benchmark run: start-up, steady state, stages, memory, and plain TPT beside them."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import cycle, islice
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from tpt_fast.bench import machine
+from tpt_fast.bench.stages import Stopwatch
+from tpt_fast.classifier import Classifier
+from tpt_fast.device import find_device
+from tpt_fast.engine import load_engine
+from tpt_fast.methods import Tpt, parse_method
+from tpt_fast.progress import announced
+from tpt_fast.results import Prediction
+from tpt_fast.vision.decode import ImageInput, decode
+
+Report = dict[str, Any]
+
+_MIN_RUNS = 3
+
+
+def run_benchmark(
+    labels: Sequence[str],
+    pictures: Sequence[ImageInput],
+    *,
+    method: str,
+    runs: int | None = None,
+    seconds: float = 10.0,
+    compare: bool = False,
+    model: str = "ViT-B-16",
+    device: str = "auto",
+    backend: Any = "auto",
+    precision: Any = "auto",
+    **settings: Any,
+) -> Report:
+    """Times `runs` pictures, or without it as many as fit in `seconds` and at least three, going round `pictures`."""
+    recipe, where = parse_method(method), find_device(device)
+    gpu_before = machine.gpu_bytes_in_use(where) if where.type == "cuda" else 0
+    engine, model_seconds = _timed(lambda: load_engine(model, device, backend, precision))
+    stopwatch = Stopwatch(engine.device)
+    classifier, label_seconds = _timed(lambda: Classifier(labels, engine.wrapped(stopwatch.watch), recipe, **settings))
+    _, first_seconds = _timed(lambda: classifier.classify(pictures[0]))
+
+    with announced(f"Timing {method} ..."):
+        stopwatch.running = not engine.device.is_gpu  # on a CPU, watching costs nothing
+        results, times = zip(*_repeat(classifier.classify, pictures, runs, seconds), strict=True)
+        used = list(islice(cycle(pictures), len(times)))
+        stages = _stages(classifier, stopwatch, used, sum(times))
+        _, batched_seconds = _timed(lambda: list(classifier.classify_many(used)))
+        if engine.device.is_gpu:  # the first pass captured graphs for new batch sizes
+            _, batched_seconds = _timed(lambda: list(classifier.classify_many(used)))
+    report = {
+        "hardware": machine.describe_hardware(where),
+        "backend": classifier.backend,
+        "model": str(engine.files.source),
+        "method": method,
+        "labels": len(labels),
+        **_effort(results),
+        "images": len(times),
+        "images_per_second": len(times) / batched_seconds,
+        "mean_ms": 1000 * float(np.mean(times)),
+        "p50_ms": 1000 * float(np.percentile(times, 50)),
+        "p95_ms": 1000 * float(np.percentile(times, 95)),
+        "stage_ms": {stage: 1000 * total / len(times) for stage, total in stages.items()},
+        "startup_s": {"model": model_seconds, "labels": label_seconds, "first_image": first_seconds},
+        "peak_memory_mb": machine.peak_host_bytes() / 1e6,
+    }
+    if engine.device.is_gpu:
+        report["gpu_memory_mb"] = (machine.gpu_bytes_in_use(where) - gpu_before) / 1e6
+    if compare:
+        report |= _compare(classifier, pictures, seconds, report["mean_ms"], settings.get("prompt"))
+    return report
+
+
+def _effort(results: Sequence[Prediction]) -> Report:
+    views, tuned = np.mean([(result.views, result.tuned) for result in results], axis=0).tolist()
+    return {"views": int(views) if views.is_integer() else views, "tuned_share": tuned}
+
+
+def _stages(classifier: Classifier, stopwatch: Stopwatch, used: list[ImageInput], total: float) -> dict[str, float]:
+    if not stopwatch.running:
+        stopwatch.running = True
+        _, total = _timed(lambda: [classifier.classify(picture) for picture in used])
+    upload = classifier.engine.device.upload
+    for picture in used:
+        stopwatch.time("decode", lambda image: upload(decode(image)), picture)
+    stopwatch.running = False
+    stages = {stage: stopwatch.seconds[stage] for stage in ("decode", "views", "image_tower")}
+    return stages | {"text": max(0.0, total - sum(stages.values()))}
+
+
+def _compare(
+    classifier: Classifier, pictures: Sequence[ImageInput], seconds: float, mean_ms: float, prompt: str | None
+) -> Report:
+    from tpt_fast.bench import plain
+
+    engine = classifier.engine
+    where, manifest = engine.device.where, engine.files.manifest
+    shape = len(classifier.labels), manifest.max_tokens, manifest.text_layers, engine.text.width
+    needed, free = plain.bytes_needed(*shape, where), plain.bytes_free(where)
+    if needed > free:
+        return {"plain_skipped": f"plain TPT needs about {needed / 1e9:.0f} GB here, and {free / 1e9:.0f} GB are free"}
+    # An exact recipe meets the same recipe, and any other method the paper's. AugMix would only slow the baseline.
+    recipe = classifier.method if isinstance(classifier.method, Tpt) else Tpt()
+    with announced("Timing plain TPT ..."), torch.random.fork_rng(devices=[]):
+        baseline = plain.PlainTpt(
+            classifier.labels, engine.files.source, recipe, where, prompt or plain.DEFAULT_TEMPLATE
+        )
+        images = [Image.fromarray(decode(picture).cpu().numpy()) for picture in pictures[:8]]
+        baseline.tuned_logits([baseline.centre(images[0])] * (recipe.views if engine.device.is_gpu else 1))  # warm up
+        times = [elapsed for _, elapsed in _repeat(baseline, images, None, seconds, minimum=1)]
+    plain_ms = 1000 * float(np.mean(times))
+    return {
+        "plain_ms": plain_ms,
+        "plain_images": len(times),
+        "plain_views": recipe.views,
+        "speedup": plain_ms / mean_ms,
+    }
+
+
+def _timed(function: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return function(), time.perf_counter() - start
+
+
+def _repeat(
+    function: Callable[[Any], Any], inputs: Iterable[Any], runs: int | None, seconds: float, minimum: int = _MIN_RUNS
+) -> Iterator[tuple[Any, float]]:
+    deadline = time.perf_counter() + seconds
+    for count, value in enumerate(islice(cycle(inputs), runs)):
+        if runs is None and count >= minimum and time.perf_counter() > deadline:
+            return
+        yield _timed(lambda: function(value))  # noqa: B023

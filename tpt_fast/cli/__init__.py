@@ -1,0 +1,41 @@
+"""The `tpt-fast` command. Each subcommand imports the heavy libraries only when it runs."""
+
+import warnings
+from typing import Any
+
+import click
+
+from tpt_fast import __version__
+from tpt_fast.cli.bench import bench
+from tpt_fast.cli.classify import classify
+from tpt_fast.cli.evaluate import evaluate
+from tpt_fast.errors import TptFastError
+
+
+class _WrongCall(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+            warnings.filterwarnings("ignore", module="PIL")  # about metadata, and without the file's name
+            try:
+                return super().invoke(context)
+            except TptFastError as error:
+                raise _WrongCall(str(error)) from error
+            except BrokenPipeError:
+                raise  # click ends quietly
+            except OSError as error:
+                raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(__version__)
+def main() -> None:
+    """Classify pictures by your own labels, adapting CLIP to each picture."""
+
+
+for _command in (classify, bench, evaluate):
+    main.add_command(_command)

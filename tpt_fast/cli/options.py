@@ -1,0 +1,59 @@
+"""The options that commands share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+METHOD_HELP = (
+    "fast, tpt, tpt-kl, tpt-vote, c-tpt, zero-shot, ensemble, average, zero or mta. "
+    "Settings follow a colon, as in tpt-kl:views=16,augmix=true."
+)
+
+
+def labels_option(**settings: Any) -> Callable[[Command], Command]:
+    defaults: dict[str, Any] = {"required": True, "help": "A text file with one label a line."}
+    return click.option("--labels", metavar="FILE", **(defaults | settings))
+
+
+method_option = click.option("--method", default="fast", help=METHOD_HELP)
+
+format_option = click.option("--format", "form", type=click.Choice(["table", "jsonl", "csv"]), default="table")
+
+
+def model_options(command: Command) -> Command:
+    """These reach the command under the names of `Classifier`'s arguments."""
+    options = [
+        click.option(
+            "--model",
+            default="ViT-B-16",
+            help="ViT-B-16, ViT-B-32, RN50, an open_clip NAME:TAG, or NAME:PATH for a weights file.",
+        ),
+        click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N."),
+        click.option("--seed", default=0, help="Chooses the random crops."),
+        click.option("--prompt", default="a photo of a {}.", help="The words around each label."),
+        click.option("--coop", metavar="FILE", help="A CoOp checkpoint to start tuning from."),
+        click.option(
+            "--fit",
+            type=click.Choice(["crop", "pad", "squash"]),
+            default="crop",
+            help="How a picture is made square; crop keeps only its middle.",
+        ),
+        click.option(
+            "--backend",
+            type=click.Choice(["auto", "onnxruntime", "tensorrt", "torch"]),
+            default="auto",
+            help="What runs the image tower.",
+        ),
+        click.option(
+            "--precision",
+            type=click.Choice(["auto", "fp32", "fp16"]),
+            default="auto",
+            help="auto is fp16 on a GPU and fp32 on a CPU.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command

@@ -1,0 +1,56 @@
+"""Rows on standard output, flushed one by one. Users' text stays text in each format."""
+
+import csv
+import json
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from rich.cells import cell_len
+
+Row = Mapping[str, Any]
+
+
+class Column(NamedTuple):
+    title: str
+    width: int
+    cell: Callable[[Row], str]
+
+
+def row_writer(form: str, fields: Sequence[str], columns: Sequence[Column]) -> Callable[[Row], None]:
+    """Prints the header now. `fields` are CSV's columns, and `columns` the table's."""
+    # A file name may hold bytes that are no text. Machine formats are UTF-8 whatever the locale.
+    encoding = None if form == "table" else "utf-8"
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    if form == "jsonl":
+        return lambda row: print(json.dumps(row, ensure_ascii=False), flush=True)
+    if form == "csv":
+        _print_csv(fields)
+        return lambda row: _print_csv([row.get(field) for field in fields])
+    _print_cells([column.title for column in columns], columns)
+    return lambda row: _print_cells([column.cell(row) for column in columns], columns)
+
+
+def printable(text: str) -> str:
+    """With control characters escaped, so that a name cannot drive the terminal."""
+    return "".join(c if c.isprintable() or c in "\u200c\u200d" else ascii(c)[1:-1] for c in text)
+
+
+def _print_cells(cells: Sequence[str], columns: Sequence[Column]) -> None:
+    texts = map(printable, cells)
+    padded = (text + " " * (column.width - cell_len(text)) for text, column in zip(texts, columns, strict=True))
+    print("  ".join(padded).rstrip(), flush=True)
+
+
+def _print_csv(values: Sequence[Any]) -> None:
+    csv.writer(sys.stdout, lineterminator="\n").writerow(map(_csv_cell, values))
+    sys.stdout.flush()
+
+
+def _csv_cell(value: Any) -> Any:
+    if isinstance(value, list | dict | bool):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return f"'{value}"  # a spreadsheet would run it as a formula
+    return value

@@ -1,0 +1,75 @@
+"""Labelled pictures, from class folders or from a CoOp split file."""
+
+import json
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import xxhash
+
+from tpt_fast.errors import LabelError, SettingsError
+from tpt_fast.files import pictures_under
+
+
+class Sample(NamedTuple):
+    path: str
+    name: str
+    """The path below the data set's folder."""
+    label: str
+
+
+def read_class_folders(folder: Path, labels: Sequence[str]) -> list[Sample]:
+    """From `folder/<label>/...`."""
+    entries = []
+    for path, problem in pictures_under(str(folder)):
+        if problem:
+            raise SettingsError(f"cannot list {path}: {problem}")
+        name = Path(path).relative_to(folder)
+        if len(name.parts) == 1:
+            raise LabelError(f"{path} has no class: move it into a folder that is named after its label")
+        entries.append((name.as_posix(), name.parts[0]))
+    if not entries:
+        raise SettingsError(f"{folder} holds no pictures; it needs one folder for each class")
+    return _samples(folder, entries, labels, "class folder")
+
+
+def read_split(folder: Path, split: Path, labels: Sequence[str]) -> list[Sample]:
+    """The `test` part of a CoOp split file, whose rows are [path below `folder`, class number, class name]."""
+    try:
+        entries = [(str(path), str(name)) for path, _, name in json.loads(split.read_bytes())["test"]]
+    except (ValueError, KeyError, TypeError) as error:
+        raise SettingsError(
+            f"{split} is not a CoOp split: expected JSON with 'test': [[path, number, name]]"
+        ) from error
+    if not entries:
+        raise SettingsError(f"the test part of {split} is empty")
+    return _samples(folder, entries, labels, "class")
+
+
+def shuffled(samples: Sequence[Sample], seed: int) -> list[Sample]:
+    """A random order that is the same on any machine, and that adding pictures does not disturb."""
+    return sorted(samples, key=lambda s: xxhash.xxh3_64_intdigest(f"{seed} {s.name}".encode(errors="replace")))
+
+
+def _samples(folder: Path, entries: list[tuple[str, str]], labels: Sequence[str], kind: str) -> list[Sample]:
+    """Classes are matched by name, never by position."""
+    by_loose_name: dict[str, set[str]] = {}
+    for label in labels:
+        by_loose_name.setdefault(_loose(label), set()).add(label)
+    matched, unknown = {}, []
+    for name in sorted({name for _, name in entries}):
+        candidates = by_loose_name.get(_loose(name), set())
+        if name in candidates or len(candidates) == 1:
+            matched[name] = name if name in candidates else min(candidates)
+        else:
+            unknown.append(name)
+    if unknown:
+        more = f" and {len(unknown) - 5} more" if len(unknown) > 5 else ""
+        raise LabelError(f"no single label matches the {kind} {', '.join(map(repr, unknown[:5]))}{more}")
+    return [Sample(str(folder / path), path, matched[name]) for path, name in entries]
+
+
+def _loose(name: str) -> str:
+    """A folder's name cannot hold a slash, and often has underscores for spaces."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").replace("/", " ").split())

@@ -1,0 +1,99 @@
+"""View features on disk, so that methods share them and a second run skips the image tower."""
+
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+import xxhash
+from torch import Tensor
+
+from tpt_fast.cache import cache_root
+from tpt_fast.engine import Engine
+from tpt_fast.errors import ModelError
+from tpt_fast.vision.encoders import max_batch
+from tpt_fast.vision.views import Request, ViewFeatures
+
+_COST_RUNS = 3
+
+
+class FeatureCache:
+    """Features are found by the picture's pixels, the view and the encoder, so a changed file is never mistaken."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.device = engine.device
+        self.seconds_saved = 0.0
+        """What the calls so far would have taken without the cache, less what they took."""
+        self._path = cache_root() / engine.files.cache_name / "features.sqlite"
+        self._database = sqlite3.connect(self._path, timeout=60)
+        with self._transaction() as database:
+            database.execute(
+                "CREATE TABLE IF NOT EXISTS features (encoder, picture, view, feature, UNIQUE (encoder, picture, view))"
+            )
+
+    def close(self) -> None:
+        self._database.close()
+
+    def around(self, encode: ViewFeatures) -> ViewFeatures:
+        """For `Engine.wrapped`."""
+        return _CachedViews(self, encode)
+
+    def read(self, encoder: str, picture: str) -> dict[str, bytes]:
+        with self._transaction() as database:
+            query = "SELECT view, feature FROM features WHERE encoder = ? AND picture = ?"
+            return dict(database.execute(query, (encoder, picture)))
+
+    def write(self, encoder: str, picture: str, features: dict[str, bytes]) -> None:
+        with self._transaction() as database:
+            rows = [(encoder, picture, view, feature) for view, feature in features.items()]
+            database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?, ?, ?)", rows)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._database:
+                yield self._database
+        except sqlite3.Error as error:
+            raise ModelError(f"the feature cache failed: {error}. It is safe to delete {self._path}") from error
+
+
+class _CachedViews:
+    def __init__(self, cache: FeatureCache, encode: ViewFeatures) -> None:
+        self.name = encode.name
+        self._cache, self._encode = cache, encode
+        self._view_seconds: dict[int, float] = {}
+
+    def __call__(self, requests: Sequence[Request]) -> Tensor:
+        return torch.cat([self._features(request) for request in requests])
+
+    def _features(self, request: Request) -> Tensor:
+        start, cost = time.perf_counter(), 0.0
+        picture, views = request
+        height, width, _ = picture.shape
+        key = f"{height}x{width} {xxhash.xxh3_128_hexdigest(picture.cpu().numpy().data)}"
+        known = self._cache.read(self.name, key)
+        missing = [view for view in views if repr(view) not in known]
+        if missing:
+            features, cost = self._timed(Request(picture, missing))
+            new = {repr(view): feature.tobytes() for view, feature in zip(missing, features, strict=True)}
+            self._cache.write(self.name, key, new)
+            known |= new
+        if len(missing) < len(views):
+            cost += (len(views) - len(missing)) * self._seconds_a_view(request)
+        result = torch.from_numpy(np.stack([np.frombuffer(known[repr(view)], np.float32) for view in views]))
+        self._cache.seconds_saved += cost - (time.perf_counter() - start)
+        return result.to(self._cache.device.where)
+
+    def _seconds_a_view(self, request: Request) -> float:
+        """Measured in this run, once for each batch size."""
+        sample = Request(request.picture, request.views[-max_batch(self._cache.device) :])
+        count = len(sample.views)
+        if count not in self._view_seconds:
+            self._view_seconds[count] = float(np.median([self._timed(sample)[1] for _ in range(_COST_RUNS)])) / count
+        return self._view_seconds[count]
+
+    def _timed(self, request: Request) -> tuple[np.ndarray, float]:
+        start = time.perf_counter()
+        return self._encode([request]).cpu().numpy(), time.perf_counter() - start

@@ -1,0 +1,71 @@
+"""From records to the figures of one method."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tpt_fast.evaluate.records import Record
+
+CALIBRATION_BINS = 15
+
+_Z_95 = 1.96
+
+
+class ScoreBin(NamedTuple):
+    share: float
+    score: float
+    accuracy: float
+
+
+def summarise(records: Sequence[Record], baseline: Sequence[Record]) -> dict[str, Any]:
+    """Shares are in per cent. `baseline` holds zero-shot's records of the same pictures, in the same order."""
+    correct = _column(records, "correct")
+    _, classes = np.unique([record["truth"] for record in records], return_inverse=True)
+    gain, error = paired_difference(correct, _column(baseline, "correct"))
+    votes = [record["disagreement"] for record in records if record["disagreement"] is not None]
+    return {
+        "method": records[0]["method"],
+        "images": len(records),
+        "top1": 100 * float(correct.mean()),
+        "top5": 100 * float(_column(records, "in_top5").mean()),
+        "mean_recall": 100 * float((np.bincount(classes, correct) / np.bincount(classes)).mean()),
+        "gain": 100 * gain,
+        "gain_low": 100 * (gain - error),
+        "gain_high": 100 * (gain + error),
+        "calibration_error": 100 * calibration_error(records),
+        "disagreement": 100 * float(np.mean(votes)) if votes else None,
+        "tuned": 100 * float(_column(records, "tuned").mean()),
+        "views": float(_column(records, "views").mean()),
+        "ms": 1000 * float(_column(records, "seconds").mean()),
+        "backend": records[0]["backend"],
+    }
+
+
+def paired_difference(correct: np.ndarray, baseline: np.ndarray) -> tuple[float, float]:
+    """The difference in accuracy, and the half width of its 95% interval.
+
+    Half a picture is added to each of the four outcomes (Agresti and Min, 2005), or a small sample on which two
+    methods happen to agree would claim certainty.
+    """
+    wins, losses = (correct > baseline).sum() + 0.5, (correct < baseline).sum() + 0.5
+    count = len(correct) + 2
+    return float(correct.mean() - baseline.mean()), _Z_95 * math.sqrt(
+        wins + losses - (wins - losses) ** 2 / count
+    ) / count
+
+
+def score_bins(records: Sequence[Record]) -> list[ScoreBin]:
+    scores, correct = _column(records, "score"), _column(records, "correct")
+    places = np.minimum((scores * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+    members = (places == place for place in np.unique(places))
+    return [ScoreBin(inside.mean(), scores[inside].mean(), correct[inside].mean()) for inside in members]
+
+
+def calibration_error(records: Sequence[Record]) -> float:
+    return float(sum(share * abs(score - accuracy) for share, score, accuracy in score_bins(records)))
+
+
+def _column(records: Sequence[Record], field: str) -> np.ndarray:
+    return np.array([record[field] for record in records], dtype=float)
