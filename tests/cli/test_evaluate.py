@@ -1,0 +1,75 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+RUN = "eval", "set", "--method", "fast", "--method", "tpt:views=4,keep=1", "--format", "jsonl"
+
+
+@pytest.fixture(autouse=True)
+def folder(command, photos):
+    """The astronaut is filed as a cat, so no method can have more than three of four."""
+    for label, place in (("cat", "Cat"), ("astronaut", "Cat"), ("coffee", "coffee"), ("rocket", "rocket/night")):
+        Path("set", place).mkdir(parents=True, exist_ok=True)
+        shutil.copy(photos[label], Path("set", place))
+
+
+def summaries(result):
+    return {row["method"]: row for row in map(json.loads, result.stdout.splitlines())}
+
+
+def records():
+    return Path("eval-set/records.jsonl").read_text().splitlines()
+
+
+def test_figures_records_and_charts(command):
+    found = summaries(command(*RUN))
+    assert list(found) == ["zero-shot", "fast", "tpt:views=4,keep=1"]
+    for row in found.values():
+        assert (row["images"], row["top1"], row["top5"], row["gain"]) == (4, 75, 100, 0)
+        assert row["mean_recall"] == pytest.approx(100 * (0.5 + 1 + 1) / 3)
+        assert row["gain_low"] < 0 < row["gain_high"]
+    assert [row["disagreement"] is None for row in found.values()] == [True, True, False]
+    assert len(records()) == 12
+    assert json.loads(Path("eval-set/summary.json").read_text()) == list(found.values())
+    assert all(Image.open(f"eval-set/{name}.png").width > 500 for name in ("accuracy", "reliability"))
+    assert "+0.0 (" in command("eval", "set").stdout
+
+
+def test_a_killed_run_goes_on_and_changes_are_noticed(command, photos):
+    command(*RUN)
+    whole = records()
+    Path("eval-set/records.jsonl").write_text("\n".join(whole[:7]) + "\n" + whole[7][:50])
+    assert summaries(command(*RUN))["fast"]["top1"] == 75
+    assert records()[:7] == whole[:7]
+    assert [json.loads(line)["key"] for line in records()[8:]] == [json.loads(line)["key"] for line in whole[7:]]
+
+    shutil.copy(photos["cat"], "set/Cat/astronaut.png")
+    assert summaries(command(*RUN))["fast"]["top1"] == 100
+    assert len(records()) == 13 + 3
+    command(*RUN, "--prompt", "a picture of a {}.")
+    assert len(records()) == 16 + 12
+
+
+def test_halves_are_disjoint_and_complete(command):
+    for half in (1, 2):
+        assert summaries(command(*RUN, "--half", half))["fast"]["images"] == 2
+    assert len({json.loads(line)["source"] for line in records()}) == 4
+
+
+def test_a_coop_split_is_matched_by_name(command):
+    test = [["Cat/chelsea.png", 7, "cat"], ["coffee/coffee.png", 0, "coffee"], ["gone.png", 0, "coffee"]]
+    Path("split.json").write_text(json.dumps({"train": [["Cat/astronaut.png", 7, "cat"]], "test": test}))
+    result = command(*RUN, "--split", "split.json")
+    assert (summaries(result)["fast"]["images"], summaries(result)["fast"]["top1"]) == (2, 100)
+    assert result.exit_code == 1
+    assert "Left out set/gone.png" in result.stderr
+
+
+def test_a_folder_that_matches_no_label_is_an_error(command):
+    Path("set/coffee").rename("set/tea")
+    result = command(*RUN)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "'tea'" in result.stderr
