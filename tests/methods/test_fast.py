@@ -22,7 +22,7 @@ def test_it_is_the_default_and_leaves_clear_calls_to_the_ensemble(engine, photos
 
 
 def test_only_the_close_calls_of_a_batch_are_tuned(engine, photos):
-    classifier = Classifier(CLOSE, engine)
+    classifier = Classifier(CLOSE, engine, Fast(margin=3))
     paths = [photos[name] for name in ("rocket", "cat", "coffee", "cat")]
     results = list(classifier.classify_many(paths))
     assert [(result.tuned, result.views) for result in results] == [(False, 1), (True, 2)] * 2

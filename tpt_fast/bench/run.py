@@ -51,9 +51,7 @@ def run_benchmark(
         results, times = zip(*_repeat(classifier.classify, pictures, runs, seconds), strict=True)
         used = list(islice(cycle(pictures), len(times)))
         stages = _stages(classifier, stopwatch, used, sum(times))
-        _, batched_seconds = _timed(lambda: list(classifier.classify_many(used)))
-        if engine.device.is_gpu:  # the first pass captured graphs for new batch sizes
-            _, batched_seconds = _timed(lambda: list(classifier.classify_many(used)))
+        throughput = _throughput(classifier, used[: max(1, int(2 * seconds / np.mean(times)))])
     report = {
         "hardware": machine.describe_hardware(where),
         "backend": classifier.backend,
@@ -62,7 +60,7 @@ def run_benchmark(
         "labels": len(labels),
         **_effort(results),
         "images": len(times),
-        "images_per_second": len(times) / batched_seconds,
+        "images_per_second": throughput,
         "mean_ms": 1000 * float(np.mean(times)),
         "p50_ms": 1000 * float(np.percentile(times, 50)),
         "p95_ms": 1000 * float(np.percentile(times, 95)),
@@ -80,6 +78,12 @@ def run_benchmark(
 def _effort(results: Sequence[Prediction]) -> Report:
     views, tuned = np.mean([(result.views, result.tuned) for result in results], axis=0).tolist()
     return {"views": int(views) if views.is_integer() else views, "tuned_share": tuned}
+
+
+def _throughput(classifier: Classifier, pictures: list[ImageInput]) -> float:
+    if classifier.engine.device.is_gpu:  # new batch sizes are captured as graphs first
+        list(classifier.classify_many(pictures))
+    return len(pictures) / _timed(lambda: list(classifier.classify_many(pictures)))[1]
 
 
 def _stages(classifier: Classifier, stopwatch: Stopwatch, used: list[ImageInput], total: float) -> dict[str, float]:

@@ -51,7 +51,7 @@ def bench(pictures: tuple[str, ...], labels: str, size: str, form: str, **settin
 
     report = run_benchmark(names, inputs, **settings)
     report["startup_s"] = {"imports": import_seconds, **report["startup_s"]}
-    report["pictures"] = " ".join(pictures) or f"made-up {size} frames"
+    report["pictures"] = f"{len(inputs)} files" if pictures else f"made-up {size} frames"
     if form == "table":
         click.echo("\n".join(f"{name:<12}{printable(text)}" for name, text in _summary(report)))
     else:
@@ -66,7 +66,7 @@ def _summary(report: Row) -> list[tuple[str, str]]:
         ("hardware", report["hardware"]),
         ("back end", report["backend"]),
         ("job", "{model}, {method}, {labels:,} labels, {views:.3g} views a picture".format_map(report)),
-        ("pictures", "{images} from {pictures}; {tuned_share:.0%} tuned".format_map(report)),
+        ("pictures", "{pictures}; {images} timed, {tuned_share:.0%} tuned".format_map(report)),
         ("start-up", parts(report["startup_s"], "s")),
         ("throughput", "{images_per_second:,.3g} images a second, batched".format_map(report)),
         ("latency", "mean {mean_ms:,.1f} ms, p50 {p50_ms:,.1f} ms, p95 {p95_ms:,.1f} ms".format_map(report)),

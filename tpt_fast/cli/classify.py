@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
-from rich.cells import cell_len
+from wcwidth import wcswidth
 
 from tpt_fast.cli.options import format_option, labels_option, method_option, model_options
 from tpt_fast.cli.output import Column, Row, printable, row_writer
@@ -57,7 +57,7 @@ def classify(pictures: tuple[str, ...], labels: str, top: int, form: str, **sett
 
 def _columns(sources: Sequence[str], labels: Sequence[str]) -> list[Column]:
     def width(texts: Sequence[str]) -> int:
-        return min(_WIDEST_CELL, max(cell_len(printable(text)) for text in texts))
+        return min(_WIDEST_CELL, max(wcswidth(printable(text)) for text in texts))
 
     def if_read(cell: Callable[[Row], str]) -> Callable[[Row], str]:
         return lambda row: "" if "error" in row else cell(row)

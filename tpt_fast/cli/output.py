@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from rich.cells import cell_len
+from wcwidth import wcswidth
 
 Row = Mapping[str, Any]
 
@@ -39,7 +39,7 @@ def printable(text: str) -> str:
 
 def _print_cells(cells: Sequence[str], columns: Sequence[Column]) -> None:
     texts = map(printable, cells)
-    padded = (text + " " * (column.width - cell_len(text)) for text, column in zip(texts, columns, strict=True))
+    padded = (text + " " * (column.width - wcswidth(text)) for text, column in zip(texts, columns, strict=True))
     print("  ".join(padded).rstrip(), flush=True)
 
 

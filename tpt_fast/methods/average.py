@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from tpt_fast.methods.base import Answerer, Answers, ConfidentViews, kept_votes
+from tpt_fast.methods.calibration import calibrated_scores
 from tpt_fast.text.label_set import LabelSet
 from tpt_fast.vision.pictures import Pictures
 
@@ -22,7 +23,8 @@ class Average(ConfidentViews):
             kept = labels.device.kernels.select_views(view_logits, count, "entropy")
             log_p = view_logits.log_softmax(-1).masked_fill(~kept[..., None], -math.inf)
             logits = log_p.logsumexp(1) - math.log(count)
-            votes = kept_votes(view_logits, kept)
-            return Answers(logits, logits.exp(), view_logits[:, 0], [False] * batch, [views] * batch, votes)
+            untuned = view_logits[:, 0]
+            scores = calibrated_scores(logits, untuned)
+            return Answers(logits, scores, untuned, [False] * batch, [views] * batch, kept_votes(view_logits, kept))
 
         return answer

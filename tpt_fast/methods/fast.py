@@ -21,7 +21,7 @@ from tpt_fast_kernels.specs import AdamW, Loss
 
 @dataclass(frozen=True, kw_only=True)
 class Fast(Method):
-    margin: float = 1.5
+    margin: float = 1.0
     """A call is close when the best two logits are nearer than this."""
     contenders: int = 8
     """How many labels are tuned."""
@@ -45,28 +45,28 @@ class Fast(Method):
 
     def prepare(self, labels: LabelSet) -> Answerer:
         labels.check_tunable()
-        text = starting_features(labels)
+        # Seven general templates would drown a prompt that the user wrote or learnt.
+        text = labels.features if labels.has_own_prompt else labels.ensemble(TEMPLATES)
 
         def answer(pictures: Pictures) -> Answers:
             clean = pictures.features()  # [B, 1, E]
             untuned = labels.logits(clean[:, 0], text)
-            logits, tuned, counts = self.refine(labels, text, pictures, clean, torch.zeros_like(untuned))
+            logits, tuned, counts = self._look_again(labels, text, pictures, clean, untuned.clone())
             return Answers(logits, logits.softmax(-1), untuned, tuned, counts)
 
         return answer
 
-    def refine(
-        self, labels: LabelSet, text: Tensor, pictures: Pictures, clean: Tensor, prior: Tensor
+    def _look_again(
+        self, labels: LabelSet, text: Tensor, pictures: Pictures, clean: Tensor, logits: Tensor
     ) -> tuple[Tensor, list[bool], list[int]]:
-        """Logits [B, C] with `prior` added, whether each picture was tuned, and how many views it took."""
-        logits = labels.logits(clean[:, 0], text) + prior
+        """View 0's `logits` with the close calls revised, whether each picture was tuned, and its view count."""
         tuned, counts = [False] * len(logits), [1] * len(logits)
         if not (close := self._close_calls(logits)):
             return logits, tuned, counts
         again = pictures.subset(close)
         extra = (again.drafts() if self.int8 else again).features(WholeMirrored(), clean=False)
         views = torch.cat([clean[close], extra], dim=1) if extra.numel() else clean[close]  # [B', N, E]
-        view_logits = labels.logits(views, text) + prior[close, None]
+        view_logits = labels.logits(views, text)
         means = view_logits.mean(1)
         undecided = self._close_calls(means) if self.damping else []
         if undecided:
@@ -93,8 +93,3 @@ class Fast(Method):
         moved = (tune(start, lambda _: gradient, AdamW(self.lr)) - start.features).unflatten(0, (batch, -1))
         change = labels.logits(views, moved).mean(1)
         return view_logits.new_zeros(batch, classes).scatter_(1, contenders, change - change.mean(1, keepdim=True))
-
-
-def starting_features(labels: LabelSet) -> Tensor:
-    """The ensemble, unless the user wrote or learnt a prompt: seven general templates would drown it."""
-    return labels.features if labels.has_own_prompt else labels.ensemble(TEMPLATES)

@@ -29,7 +29,7 @@ class PackedPrompts:
     def token_count(self) -> int:
         return sum(len(tree.embeddings) for tree in self.trees)
 
-    def features(self, context: Tensor, advance: Callable[[], None] = lambda: None) -> Tensor:
+    def features(self, context: Tensor, advance: Callable[[], object] = lambda: None) -> Tensor:
         """[prompts, E]"""
         parts = []
         for tree in self.trees:
@@ -49,7 +49,7 @@ class ForwardPass:
         prompts: PackedPrompts,
         context: Tensor,
         budget: int = ACTIVATION_BUDGET,
-        advance: Callable[[], None] = lambda: None,
+        advance: Callable[[], object] = lambda: None,
     ) -> None:
         self.prompts = prompts
         self.context = context
