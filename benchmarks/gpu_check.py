@@ -69,7 +69,7 @@ class Check:
         for labels in label_counts:
             command = "-m", "tpt_fast", "bench", "--compare", "--format", "jsonl", "--backend", backend
             rows = self.rows(f"pipeline {backend} {labels}", 150, *command, "--labels", str(labels), *options)
-            self.add("pipeline", [{"ms": row["p50_ms"], "plain_ms": None, **row} for row in rows])
+            self.add("pipeline", [{"ms": row["mean_ms"], "plain_ms": None, **row} for row in rows])
             if not rows:
                 return
 
@@ -99,10 +99,10 @@ def run_parts(check: Check, model: str, small: bool) -> None:
     check.pipeline("torch", counts, options)
     chosen = ["tests/kernels/test_adamw.py"] if small else ["tests/kernels", "tests/vision/test_augmix.py"]
     chosen += [] if small else ["tests/test_device_pipeline.py"]
-    lines = check.run("tests", 150, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "-m", "gpu", *chosen)
+    lines = check.run("tests", 120, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "-m", "gpu", *chosen)
     check.report["tests"] = lines[-1] if lines else None
+    check.add("kernels", check.rows("kernels", 90, "-m", "benchmarks.kernel_times", device))
     check.pipeline("onnxruntime", counts, options)
-    check.add("kernels", check.rows("kernels", 100, "-m", "benchmarks.kernel_times", device))
     check.add("profile", check.rows("profile", 40, "-m", "benchmarks.operator_profile", model, device))
     check.pipeline("tensorrt", counts, options)
     check.add("pipeline", [])
@@ -134,7 +134,7 @@ def main() -> None:
     for row in check.report["pipeline"]:
         print("{backend}: {labels} labels, {ms:.2f} ms, plain {plain_ms}; stages {stage_ms}".format_map(row))
     print(f"tests: {check.report['tests']}\nnot measured: {check.report['not_measured']}\nwritten to {out}")
-    sys.exit("tests" in check.report["not_measured"] or not check.report["pipeline"])
+    sys.exit("tests" in check.report["not_measured"] or not (check.report["pipeline"] and check.report["kernels"]))
 
 
 if __name__ == "__main__":

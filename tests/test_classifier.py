@@ -172,3 +172,20 @@ def test_one_picture_is_not_many(tuner, photos):
     with pytest.raises(SettingsError, match="1 to 256"):
         tuner.classify_views([])
     assert tuner.classify_views([photos["cat"]]).views == 1
+
+
+def test_a_region_is_the_same_as_that_part_alone(tuner, photos):
+    array = np.array(Image.open(photos["coffee"]))
+    expected = tuner.classify(array[30:330, :390]).logits
+    np.testing.assert_array_equal(tuner.classify(array, roi=np.array([-10, 30.2, 400, 300])).logits, expected)
+    with pytest.raises(SettingsError, match="in pixels"):
+        tuner.classify(array, roi=(0, 0, 0.5, 1))
+
+
+def test_an_overflow_is_an_error_and_not_an_answer(tiny_engine):
+    def overflowing(requests):
+        return tiny_engine.vision(requests) * torch.inf
+
+    overflowing.name = "overflowing"
+    with pytest.raises(DeviceError, match="NaN or infinity"):
+        Classifier(LABELS, tiny_engine.wrapped(lambda _: overflowing), "zero-shot").classify(made_up_frame(9, 9, 0))

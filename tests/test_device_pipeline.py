@@ -12,6 +12,7 @@ from tpt_fast.device import Device
 from tpt_fast.engine import load_engine
 from tpt_fast.errors import DeviceError
 from tpt_fast.methods import parse_method
+from tpt_fast.text.tower import _attend
 from tpt_fast_kernels import triton_kernels
 
 pytestmark = pytest.mark.gpu
@@ -40,14 +41,23 @@ def reference(tiny_model):
 
 @pytest.mark.parametrize(
     "method",
-    ["zero-shot", "tpt-kl:views=4,keep=0.5", "tpt:views=3,keep=1,steps=2,augmix=true", "fast:margin=99,int8=false"],
+    [
+        "zero-shot",
+        "tpt-kl:views=4,keep=0.5",
+        "tpt:views=3,keep=1,steps=2,augmix=true",
+        "fast:margin=99,int8=false,damping=2",
+    ],
 )
 def test_half_precision_and_triton_agree_with_the_cpu_path(half_engine, reference, method):
     classifier = Classifier(NAMES, half_engine, method)
     assert classifier.backend.endswith("fp16, triton kernels")
     expected = Classifier(NAMES, reference, method)
+    unmoved = expected.with_method(method if method == "zero-shot" else f"{method},lr=0")
     for frame, batched in zip(FRAMES, classifier.classify_many(FRAMES), strict=True):
-        np.testing.assert_allclose(batched.logits, expected.classify(frame).logits, atol=0.15)
+        logits = expected.classify(frame).logits
+        np.testing.assert_allclose(batched.logits, logits, atol=0.15)
+        if batched.tuned:  # or a lost gradient could pass
+            assert np.abs(logits - unmoved.classify(frame).logits).max() > 0.3
 
 
 def test_a_replay_forgets_the_last_picture(half_engine, where):
@@ -58,14 +68,24 @@ def test_a_replay_forgets_the_last_picture(half_engine, where):
     assert np.abs(first.logits - other.logits).max() > 0.1
 
 
-def test_replays_follow_their_input_and_keep_their_results(where):
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="CUDA graphs need a GPU")
+def test_replays_follow_their_input_and_outlive_other_graphs(where):
     device = Device(where)
     with device.scope():
-        double = device.replayable(lambda x: (2 * x,))
-        inputs = [torch.full((size % 10 + 1,), float(size), device=where) for size in range(25)]
-        assert [double(x)[0].sum().item() for x in inputs] == [2 * x.sum().item() for x in inputs]
-        first, _ = double(inputs[1]), double(inputs[11])
-        assert first[0].tolist() == [2, 2]
+        weight = seeded_randn(4096, 64).to(where)
+        project = device.replayable(lambda x: (x @ weight,))
+        inputs = [seeded_randn(rows, 4096, seed=seed).to(where) for seed, rows in enumerate([*range(1, 11), 10, 5, 1])]
+        results = []
+        for x in inputs:  # more shapes than graphs are kept
+            results += project(x)
+            torch.cuda.empty_cache()
+        torch.testing.assert_close(results, [x @ weight for x in inputs], atol=1e-2, rtol=1e-3)
+
+
+def test_the_gpus_attention_call_has_the_right_shapes():
+    query, key = (torch.empty(3, 8, length, 64, device="meta", requires_grad=True) for length in (41, 56))
+    mixed = _attend(query, key, key, torch.empty(3, 1, 41, 56, device="meta"))
+    assert [gradient.shape for gradient in torch.autograd.grad(mixed.sum(), (query, key))] == [query.shape, key.shape]
 
 
 class NoWaiting(TorchDispatchMode):

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Literal, Self, get_args, overload
 
+import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
 from tpt_fast.device import Precision
 from tpt_fast.engine import Engine, load_engine
-from tpt_fast.errors import ImageError, SettingsError
+from tpt_fast.errors import DeviceError, ImageError, SettingsError
 from tpt_fast.methods import DEFAULT_METHOD, Method, parse_method
 from tpt_fast.methods.base import MAX_VIEWS, Answers
 from tpt_fast.results import Prediction
@@ -24,13 +25,17 @@ from tpt_fast.vision.crops import Fit, Framing
 from tpt_fast.vision.decode import Color, ImageInput, decode
 from tpt_fast.vision.encoders import Backend, max_batch
 from tpt_fast.vision.pictures import DecodedPictures, GivenViews, Pictures
+from tpt_fast.vision.regions import Region, check_region, cut
+
+Errors = Literal["raise", "return"]
 
 
 class Classifier:
     """Classifies pictures among `labels`. It is safe to share between threads.
 
     Args:
-        model: `ViT-B-16`, `ViT-B-32`, `RN50`, an open_clip `NAME:TAG`, or `NAME:PATH` for a weights file.
+        model: `ViT-B-16`, `ViT-B-32`, `RN50`, an open_clip `NAME:TAG`, `NAME:PATH` for a file of OpenAI's
+            weights, or `NAME-gelu:PATH` for weights trained with plain GELU.
         method: a name such as `tpt-kl`, a name with settings such as `tpt:views=16`, or a settings object.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         seed: chooses the random crops.
@@ -90,44 +95,48 @@ class Classifier:
         other._set_method(parse_method(method))
         return other
 
-    def classify(self, image: ImageInput, *, color: Color = "rgb") -> Prediction:
-        """Classify a path, bytes, PIL image, array or tensor. Pass `color="bgr"` for an OpenCV frame."""
-        return self._predict(self._pictures([self._load(image, color)]))[0]
+    def classify(self, image: ImageInput, *, color: Color = "rgb", roi: Region | None = None) -> Prediction:
+        """Classify a path, bytes, PIL image, array or tensor.
+
+        Pass `color="bgr"` for an OpenCV frame, and `roi=(left, top, width, height)` for a part of the picture.
+        """
+        return self._predict(self._pictures([self.engine.device.upload(_reader(color, roi)(image))]))[0]
 
     def classify_views(self, views: Iterable[ImageInput], *, color: Color = "rgb") -> Prediction:
         """Classify one picture from the caller's own views, the clean one first. Each is prepared as view 0 is."""
         given = list(islice(_several(views), MAX_VIEWS + 1))
         if not 1 <= len(given) <= MAX_VIEWS:
             raise SettingsError(f"classify_views takes 1 to {MAX_VIEWS} views")
-        return self._predict(GivenViews(self._pictures([self._load(view, color) for view in given])))[0]
+        pictures = self._pictures([self.engine.device.upload(decode(view, color)) for view in given])
+        return self._predict(GivenViews(pictures))[0]
 
     @overload
     def classify_many(
-        self, images: Iterable[ImageInput], *, color: Color = "rgb", errors: Literal["raise"] = "raise"
+        self, images: Iterable[ImageInput], *, color: Color = ..., roi: Region | None = ...
     ) -> Iterator[Prediction]: ...
 
     @overload
     def classify_many(
-        self, images: Iterable[ImageInput], *, color: Color = "rgb", errors: Literal["return"]
+        self, images: Iterable[ImageInput], *, color: Color = ..., roi: Region | None = ..., errors: Errors
     ) -> Iterator[Prediction | ImageError]: ...
 
     def classify_many(
-        self, images: Iterable[ImageInput], *, color: Color = "rgb", errors: Literal["raise", "return"] = "raise"
+        self, images: Iterable[ImageInput], *, color: Color = "rgb", roi: Region | None = None, errors: Errors = "raise"
     ) -> Iterator[Prediction | ImageError]:
         """Predictions in the order of `images`, computed lazily in batches. It reads up to two batches ahead.
 
         A bad picture raises in its turn, or with `errors="return"` its error takes the place of its prediction.
         """
-        if errors not in ("raise", "return"):
+        if errors not in get_args(Errors):
             raise SettingsError(f"errors must be 'raise' or 'return', not {errors!r}")
-        return self._classify_batches(_several(images), color, errors == "raise")
+        return self._classify_batches(_several(images), _reader(color, roi), errors == "raise")
 
     def _classify_batches(
-        self, images: Iterable[ImageInput], color: Color, strict: bool
+        self, images: Iterable[ImageInput], read: prefetch.Reader, strict: bool
     ) -> Iterator[Prediction | ImageError]:
         device = self.engine.device
         size = max(1, max_batch(device) // self.method.views_at_once)
-        for batch in prefetch.batches(images, color, device.upload, size):
+        for batch in prefetch.batches(images, read, device.upload, size):
             good = [loaded for loaded in batch if isinstance(loaded, Tensor)]
             predictions = iter(self._predict(self._pictures(good)) if good else ())
             for loaded in batch:
@@ -148,9 +157,6 @@ class Classifier:
         self.method = method
         self.backend = f"{' + '.join(dict.fromkeys(encoders))}, {engine.device.kernels.name} kernels"
 
-    def _load(self, image: ImageInput, color: Color) -> Tensor:
-        return self.engine.device.upload(decode(image, color))
-
     def _pictures(self, decoded: Sequence[Tensor]) -> DecodedPictures:
         return DecodedPictures(decoded, self.engine.vision, self.engine.load_drafts, self._framing)
 
@@ -160,7 +166,9 @@ class Classifier:
 
     def _predictions(self, answers: Answers) -> list[Prediction]:
         cosines = answers.untuned / self._label_set.logit_scale
-        table = torch.stack([answers.logits, answers.scores, cosines], dim=1).cpu().numpy()  # the one wait for a GPU
+        table = torch.stack([answers.logits, answers.scores, cosines], dim=1).cpu().numpy()
+        if not np.isfinite(table).all():
+            raise DeviceError(f"the model gave NaN or infinity on {self.backend}; in fp16, try precision fp32")
         votes = None if answers.view_votes is None else answers.view_votes.cpu().numpy()
         predictions = []
         for row, (logits, scores, cosine) in enumerate(table):
@@ -182,6 +190,11 @@ class Classifier:
                 )
             )
         return predictions
+
+
+def _reader(color: Color, roi: Region | None) -> prefetch.Reader:
+    check_region(roi)
+    return lambda image: cut(decode(image, color), roi)
 
 
 def _several(images: Iterable[ImageInput]) -> Iterable[ImageInput]:

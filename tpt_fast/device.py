@@ -22,6 +22,9 @@ DTYPES = {"fp32": torch.float32, "fp16": torch.float16}
 _MAX_GRAPHS = 8
 _WARM_UP_RUNS = 2
 
+# One for the process: capturing a graph synchronises the whole card, which would break another thread's capture.
+_gpu_lock = threading.RLock()
+
 
 def find_device(name: str) -> torch.device:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
@@ -55,7 +58,6 @@ class Device:
             logging.getLogger("tpt_fast").warning("Using the slower PyTorch kernels: %s", obstacle)
         self.stream = torch.cuda.Stream(where) if self.is_gpu else None
         self._upload_stream = torch.cuda.Stream(where) if self.is_gpu else None
-        self._lock = threading.RLock()
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -65,7 +67,7 @@ class Device:
             stack.enter_context(torch.no_grad())
             stack.enter_context(torch.autocast("cuda" if self.is_gpu else "cpu", enabled=False))
             if self.is_gpu:
-                stack.enter_context(self._lock)
+                stack.enter_context(_gpu_lock)
                 stack.enter_context(torch.cuda.device(self.where))
                 stack.enter_context(torch.cuda.stream(self.stream))
             yield
@@ -81,8 +83,8 @@ class Device:
         return picture
 
     def synchronize(self) -> None:
-        if self.is_gpu:
-            torch.cuda.synchronize(self.where)
+        if self.stream is not None:
+            self.stream.synchronize()
 
     def replayable(self, function: TensorFunction) -> TensorFunction:
         """On a GPU, `function` as one CUDA graph for each input shape. It must never wait for the device."""
@@ -93,6 +95,7 @@ class _CudaGraphs:
     def __init__(self, function: TensorFunction, stream: torch.cuda.Stream) -> None:
         self._function = function
         self._stream = stream
+        self._pool = torch.cuda.graph_pool_handle()  # safe to share, since each replay's results are copied at once
         self._graphs: OrderedDict[torch.Size, tuple[torch.cuda.CUDAGraph, Tensor, tuple[Tensor, ...]]] = OrderedDict()
 
     def __call__(self, value: Tensor) -> tuple[Tensor, ...]:
@@ -110,7 +113,12 @@ class _CudaGraphs:
         for _ in range(_WARM_UP_RUNS):  # compiling and library set-up cannot be captured
             self._function(argument)
         graph = torch.cuda.CUDAGraph()
-        # A backward pass runs on its forward pass's stream, so the capture has to use that stream too.
-        with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
-            results = self._function(argument)
+        # Deleting a graph frees its stream's cuBLAS workspace, so each must capture a workspace of its own.
+        torch._C._cuda_clearCublasWorkspaces()
+        try:
+            # A backward pass runs on its forward pass's stream, so the capture has to use that stream too.
+            with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
+                results = self._function(argument)
+        finally:
+            torch._C._cuda_clearCublasWorkspaces()
         return graph, argument, results

@@ -38,11 +38,6 @@ def load_engine(model: str, device: str = "auto", backend: Backend = "auto", pre
         return _load(source, where, backend, precision)
 
 
-def unload_engines() -> None:
-    """Lets go of the loaded weights. Classifiers that still exist keep theirs."""
-    _load.cache_clear()
-
-
 @functools.lru_cache(maxsize=3)
 def _load(source: ModelSource, where: torch.device, backend: Backend, precision: Precision) -> Engine:
     device = Device(where, precision)

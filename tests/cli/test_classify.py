@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from tests.support import LABELS, run_python
 from tpt_fast import Classifier
@@ -94,3 +95,17 @@ def test_help_needs_no_torch():
     done = run_python("-X", "importtime", "-m", "tpt_fast", "classify", "--help")
     assert "--labels" in done.stdout
     assert "torch" not in done.stderr
+
+
+def test_each_region_gets_a_row(command, photos):
+    frame = Image.new("RGB", (1280, 720), "grey")
+    frame.paste(Image.open(photos["cat"]), (0, 0))
+    frame.paste(Image.open(photos["coffee"]), (680, 320))
+    frame.save("wide.png")
+    regions = "--roi", "sofa=0,0,451,300", "--roi", "680, 320, 900, 900"
+    result = command("classify", "wide.png", photos["cat"], *regions, "--format", "jsonl")
+    found = [(row["roi"], row.get("label") or row["error"]) for row in rows_of(result)]
+    assert found[:3] == [("sofa", "cat"), ("680, 320, 900, 900", "coffee"), ("sofa", "cat")]
+    assert "outside the 451x300 picture" in found[3][1]
+    assert result.exit_code == 1
+    assert "whole pixels" in command("classify", "wide.png", "--roi", "0,0,0.5,1").stderr

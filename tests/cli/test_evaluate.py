@@ -30,7 +30,7 @@ def test_figures_records_and_charts(command):
     for row in found.values():
         assert (row["images"], row["top1"], row["top5"], row["gain"]) == (4, 75, 100, 0)
         assert row["mean_recall"] == pytest.approx(100 * (0.5 + 1 + 1) / 3)
-        assert row["gain_low"] < 0 < row["gain_high"]
+        assert (row["gain_low"] < 0 < row["gain_high"]) == (row["method"] != "zero-shot")
     assert [row["disagreement"] is None for row in found.values()] == [True, True, False]
     assert len(records()) == 12
     assert json.loads(Path("eval-set/summary.json").read_text()) == list(found.values())

@@ -57,7 +57,7 @@ def test_a_long_label_is_named_by_its_line(saved, tiny_engine, long):
 
 def test_repeats_keep_their_indices_with_one_warning(saved, engine, photos):
     with pytest.warns(UserWarning, match="repeats 'dog', 'cat'") as caught:
-        classifier = Classifier(read_labels(saved("dog\ncat\ndog\ncat\n")), engine, "tpt:views=2")
+        classifier = Classifier(read_labels(saved("dog\ncat\nDog\ncat\n")), engine, "tpt:views=2")
     prediction = classifier.classify(photos["cat"])
     assert len(caught) == 1
     assert prediction.index == 1

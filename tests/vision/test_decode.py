@@ -5,6 +5,7 @@ import zlib
 import numpy as np
 import pillow_heif
 import pytest
+import tifffile
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -131,3 +132,11 @@ def test_sample_files_look_like_their_twins(shared):
     assert (low_bits.min(), low_bits.max()) == (73, 173)
     full = formats / "pngsuite/basn0g16.png"
     np.testing.assert_array_equal(decode(full)[..., 0], (np.asarray(Image.open(full)) / 257).round())
+
+
+@pytest.mark.parametrize("options", [{"byteorder": "<"}, {"byteorder": ">"}, {"compression": "zlib"}])
+@pytest.mark.parametrize("bits", [10, 16])
+def test_deep_colour_fills_the_range(options, bits):
+    deep = (PICTURE / 255 * (2**bits - 1)).round().astype(np.uint16)
+    tifffile.imwrite(buffer := io.BytesIO(), deep, photometric="rgb", **options)
+    np.testing.assert_array_equal(decode(buffer.getvalue()), PICTURE)

@@ -7,12 +7,12 @@ from typing import Any
 import click
 from wcwidth import wcswidth
 
-from tpt_fast.cli.options import format_option, labels_option, method_option, model_options
+from tpt_fast.cli.options import format_option, labels_option, method_option, model_options, roi_option
 from tpt_fast.cli.output import Column, Row, printable, row_writer
 from tpt_fast.errors import ImageError
 from tpt_fast.files import find_pictures
 
-_FIELDS = ("source", "label", "index", "score", "cosine", "top", "tuned", "views", "backend", "error")
+_FIELDS = ("source", "roi", "label", "index", "score", "cosine", "top", "tuned", "views", "backend", "error")
 _NO_LABEL = "(none of these)"
 _WIDEST_CELL = 60
 
@@ -21,12 +21,15 @@ _WIDEST_CELL = 60
 @click.argument("pictures", nargs=-1, required=True)
 @labels_option()
 @method_option
+@roi_option
 @click.option("--threshold", type=click.FloatRange(0, 1), default=0.0, help='Under this score, say "none of these".')
 @click.option("--min-cosine", type=click.FloatRange(-1, 1), default=-1.0, help="Likewise under this cosine.")
 @click.option("--top", type=click.IntRange(1), default=5, help="How many labels a JSON or CSV row lists.")
 @format_option
 @model_options
-def classify(pictures: tuple[str, ...], labels: str, top: int, form: str, **settings: Any) -> None:
+def classify(
+    pictures: tuple[str, ...], labels: str, regions: dict[str, Any], top: int, form: str, **settings: Any
+) -> None:
     """Classify PICTURES: files, folders, or patterns such as 'shots/**/*.jpg'."""
     from tpt_fast.text.labels import read_labels
 
@@ -39,23 +42,31 @@ def classify(pictures: tuple[str, ...], labels: str, top: int, form: str, **sett
     classifier = Classifier(names, **settings)
     if form == "table":
         click.echo(f"{classifier.engine.files.source}, {settings['method']}, {classifier.backend}", err=True)
-    write = row_writer(form, _FIELDS, _columns([source for source, _ in found], names))
-    results = classifier.classify_many((source for source, problem in found if not problem), errors="return")
-    failures = 0
+    fields = [field for field in _FIELDS if regions or field != "roi"]
+    write = row_writer(form, fields, _columns([source for source, _ in found], list(regions), names))
+    readable = [source for source, problem in found if not problem]
+    results = {
+        name: classifier.classify_many(readable, roi=region, errors="return")
+        for name, region in (regions or {"": None}).items()
+    }
+    failures = set()
     # Rows on the terminal show the progress themselves, and a bar would garble them.
     with progress("Classifying", len(found), bar=not sys.stdout.isatty()) as advance:
-        for source, problem in found:
-            result = ImageError(problem) if problem else next(results)
-            failures += isinstance(result, ImageError)
-            write(
-                {"source": source, "error": str(result)} if isinstance(result, ImageError) else result.row(source, top)
-            )
+        for number, (source, problem) in enumerate(found):
+            for name, answers in results.items():
+                result = ImageError(problem) if problem else next(answers)
+                row = {"source": source, "roi": name} if regions else {"source": source}
+                if isinstance(result, ImageError):
+                    failures.add(number)
+                    write(row | {"error": str(result)})
+                else:
+                    write(row | result.row(source, top))
             advance()
     if failures:
-        raise click.ClickException(f"{failures} of {len(found)} inputs could not be read")
+        raise click.ClickException(f"{len(failures)} of {len(found)} inputs failed")
 
 
-def _columns(sources: Sequence[str], labels: Sequence[str]) -> list[Column]:
+def _columns(sources: Sequence[str], regions: Sequence[str], labels: Sequence[str]) -> list[Column]:
     def width(texts: Sequence[str]) -> int:
         return min(_WIDEST_CELL, max(wcswidth(printable(text)) for text in texts))
 
@@ -71,6 +82,7 @@ def _columns(sources: Sequence[str], labels: Sequence[str]) -> list[Column]:
 
     return [
         Column("source", width(["source", *sources[:1000]]), lambda row: row["source"]),
+        *([Column("roi", width(["roi", *regions]), lambda row: row["roi"])] if regions else []),
         Column("label", width([_NO_LABEL, *labels]), label),
         Column("score", 5, if_read(lambda row: f"{row['score']:.3f}")),
         Column("cosine", 6, if_read(lambda row: f"{row['cosine']:.3f}")),

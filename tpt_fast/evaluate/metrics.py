@@ -23,7 +23,7 @@ def summarise(records: Sequence[Record], baseline: Sequence[Record]) -> dict[str
     """Shares are in per cent. `baseline` holds zero-shot's records of the same pictures, in the same order."""
     correct = _column(records, "correct")
     _, classes = np.unique([record["truth"] for record in records], return_inverse=True)
-    gain, error = paired_difference(correct, _column(baseline, "correct"))
+    gain, error = (0.0, 0.0) if records == baseline else paired_difference(correct, _column(baseline, "correct"))
     votes = [record["disagreement"] for record in records if record["disagreement"] is not None]
     return {
         "method": records[0]["method"],

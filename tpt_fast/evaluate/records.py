@@ -21,7 +21,8 @@ class RecordFile:
         for line in data.splitlines():
             with suppress(ValueError, KeyError, TypeError):  # a kill can cut the last line short
                 record = json.loads(line)
-                self._records[record["key"]] = record
+                if record["version"] == VERSION:
+                    self._records[record["key"]] = record
         if data and not data.endswith(b"\n"):
             self._append("")
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from torch import Tensor
 
-from tpt_fast import __version__
 from tpt_fast.cache import checksum, key_of
 from tpt_fast.classifier import Classifier
 from tpt_fast.engine import Engine
@@ -35,7 +34,7 @@ def evaluate(
         first = Classifier(labels, engine.wrapped(cache.around), BASELINE, **settings)
         classifiers = {method: first.with_method(method) for method in methods}
         coop = settings.get("coop")
-        setup = __version__, engine.files.source.key, labels, sorted(settings.items()), coop and checksum(Path(coop))
+        setup = _code_key(), engine.files.source.key, labels, sorted(settings.items()), coop and checksum(Path(coop))
         setups = {name: key_of(setup, name, repr(each.method), each.backend) for name, each in classifiers.items()}
         for sample in samples:
             keys = {method: key_of(setups[method], sample, _stamp(sample.path)) for method in methods}
@@ -71,6 +70,11 @@ def _record(sample: Sample, method: str, prediction: Prediction, seconds: float)
         "disagreement": None if votes is None else len(set(votes[votes >= 0].tolist())) > 1,
         "seconds": seconds,
     }
+
+
+def _code_key() -> str:
+    """Records that other code made are not reused."""
+    return key_of(*map(checksum, sorted(Path(__file__).parent.parent.rglob("*.py"))))
 
 
 def _stamp(path: str) -> tuple[int, int] | None:

@@ -17,11 +17,9 @@ from tpt_fast.errors import ModelError
 from tpt_fast.models.manifest import GRAPH_FILE, TEXT_FILE, Manifest
 from tpt_fast.models.original import load_original, load_tokenizer, text_tower
 from tpt_fast.models.source import ModelSource
-from tpt_fast_export.graph import write_graph
 from tpt_fast_export.int8 import Int8Ops, smooth_outliers
 from tpt_fast_export.ops import FusedAttentionOps, FusedOps, PlainOps
 from tpt_fast_export.tower import fold_quick_gelu, inference_tower, is_standard_vit
-from tpt_fast_export.verify import VerificationError, synthetic_pixels, verify_graph
 
 _MIN_COSINE = {"fp32": 0.99999, "fp16": 0.999, "int8": 0.95}
 _OPERATORS = {"plain": PlainOps(), "attention": FusedAttentionOps(), "fused": FusedOps()}
@@ -63,13 +61,20 @@ def write_text(source: ModelSource, folder: Path) -> None:
 
 
 def write_image(source: ModelSource, precision: str, operators: str, folder: Path) -> None:
+    # Imported here, because the PyTorch back end has to work where ONNX Runtime does not.
+    from tpt_fast_export.graph import write_graph
+    from tpt_fast_export.verify import VerificationError, synthetic_pixels, verify_graph
+
     visual = load_original(source).visual
     size, dtype = _image_size(visual), DTYPES.get(precision, torch.float32)
     tower = inference_tower(visual, Int8Ops() if precision == "int8" else _OPERATORS[operators], dtype)
     if precision == "int8":
         smooth_outliers(tower.visual, synthetic_pixels(4, size, seed=1))
     write_graph(tower, size, dtype, folder / GRAPH_FILE)
-    verify_graph(folder / GRAPH_FILE, visual, size, dtype, _MIN_COSINE[precision])
+    try:
+        verify_graph(folder / GRAPH_FILE, visual, size, dtype, _MIN_COSINE[precision])
+    except VerificationError as error:
+        raise ModelError(f"{source} in {precision}: {error}") from error
 
 
 def _image_size(visual: Any) -> int:
@@ -87,7 +92,7 @@ def main() -> None:
         else:
             precision, operators = part.split("-")
             write_image(ModelSource(*fields), precision, operators, Path(folder))
-    except (ModelError, VerificationError, OSError) as error:
+    except (ModelError, OSError) as error:
         sys.exit(str(error))
 
 

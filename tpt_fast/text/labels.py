@@ -48,7 +48,8 @@ class Labels(tuple[str, ...]):
             if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
                 hint = "; save the file as UTF-8" if path else ""
                 raise LabelError(f"{labels.origin(index)} holds a control character{hint}")
-        if repeated := [name for name, count in collections.Counter(labels).items() if count > 1]:
+        as_read = collections.Counter(name.lower().replace("_", " ") for name in labels)  # as the model reads them
+        if repeated := [name for name, count in as_read.items() if count > 1]:
             shown = ", ".join(map(repr, repeated[:5]))
             warnings.warn(f"{source} repeats {shown}; each copy keeps its index and they share the score", stacklevel=4)
         return labels

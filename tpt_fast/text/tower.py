@@ -92,7 +92,7 @@ class TextTower:
         # Unlike indexing, `embedding` sums its gradient in fp32 and in a fixed order.
         pairs = torch.cat([F.embedding(tree.inherited, pairs), pairs.view(rows, -1, 2 * width)], dim=1)
         key, value = pairs.unflatten(-1, (2, heads, -1)).permute(2, 0, 3, 1, 4)  # [R, H, A + W, d]
-        return F.scaled_dot_product_attention(query, key, value, tree.mask).transpose(1, 2).reshape(-1, width)
+        return _attend(query, key, value, tree.mask).transpose(1, 2).reshape(-1, width)
 
     def _linear(self, x: Tensor, name: str) -> Tensor:
         return F.linear(x, self._weights[f"{name}.weight"], self._weights.get(f"{name}.bias"))
@@ -100,3 +100,11 @@ class TextTower:
     def _norm(self, x: Tensor, name: str) -> Tensor:
         weight, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
         return F.layer_norm(x, (self.width,), weight, bias, self.manifest.norm_eps).to(self.device.dtype)
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
+    if query.is_cpu:
+        return F.scaled_dot_product_attention(query, key, value, mask)
+    # Left to choose, torch may take cuDNN, which builds and keeps a plan for every shape; `fast` has many shapes.
+    bias = mask.expand(-1, query.shape[1], -1, -1)
+    return torch.ops.aten._scaled_dot_product_efficient_attention(query, key, value, bias, query.requires_grad)[0]

@@ -3,10 +3,11 @@
 import functools
 import io
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Literal, TypeAlias
+from typing import IO, Any, Literal, TypeAlias
 
 import numpy as np
 import torch
@@ -73,6 +74,7 @@ def _from_file(file: IO[bytes]) -> Tensor:
     try:
         with _without_pillow_limit():
             image = Image.open(file)
+            tiles = image.tile
             _check_size(*image.size)
             if image.format == "EPS":  # decoding it would run Ghostscript
                 raise ImageError("PostScript is not read; convert it to PNG")
@@ -80,8 +82,27 @@ def _from_file(file: IO[bytes]) -> Tensor:
                 image.load()
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise ImageError(f"the picture is over the limit of {MAX_PIXELS // 10**6} megapixels") from error
+    deep_colour = image.mode == "RGB" and ";16" in str(tiles)
     ImageOps.exif_transpose(image, in_place=True)
-    return _from_pillow(image)
+    picture = _from_pillow(image)
+    if deep_colour and picture.max() < 64:  # 14 bits or fewer are used, and Pillow keeps only the high byte
+        return _from_array(256 * picture.int() + _low_bytes(file), "rgb", deep=True)
+    return picture
+
+
+def _low_bytes(file: IO[bytes]) -> Tensor:
+    """Of a 48-bit colour file. Read in the other byte order, they are the ones that Pillow keeps."""
+    other = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
+
+    def swapped(setting: Any) -> Any:
+        if isinstance(setting, tuple):
+            return tuple(map(swapped, setting))
+        return setting[:-1] + other[setting[-1]] if isinstance(setting, str) and ";16" in setting else setting
+
+    with _without_pillow_limit():
+        image = Image.open(file)
+        image.tile = [tile._replace(args=swapped(tile.args)) for tile in image.tile]
+        return _from_pillow(ImageOps.exif_transpose(image))
 
 
 def _from_pillow(image: Image.Image) -> Tensor:

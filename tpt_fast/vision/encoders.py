@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from tpt_fast.device import Device
-from tpt_fast.errors import DeviceError, SettingsError
+from tpt_fast.errors import DeviceError, ModelError, SettingsError
 from tpt_fast.models.store import ModelFiles
 
 Backend: TypeAlias = Literal["auto", "onnxruntime", "tensorrt", "torch"]
@@ -47,7 +47,11 @@ def load_draft_encoder(files: ModelFiles, device: Device, exact: Encoder) -> Enc
         return exact
     from tpt_fast.vision.ort_encoder import OrtEncoder
 
-    return OrtEncoder(files, device, "int8", max_batch(device))
+    try:
+        return OrtEncoder(files, device, "int8", max_batch(device))
+    except ModelError as error:
+        logging.getLogger("tpt_fast").warning("Second views run in fp32; fast:int8=false skips this try. %s", error)
+        return exact
 
 
 class TorchEncoder:

@@ -59,7 +59,8 @@ def choose_providers(files: ModelFiles, device: Device, max_batch: int, tensorrt
             raise DeviceError("TensorRT needs an NVIDIA GPU, and the device is the CPU")
         return [(_CPU, {})]
     shared = {"device_id": str(device.where.index), "user_compute_stream": str(device.stream.cuda_stream)}
-    cuda = _CUDA, {**shared, "arena_extend_strategy": "kSameAsRequested", "cudnn_conv_algo_search": "HEURISTIC"}
+    tuning = {"arena_extend_strategy": "kSameAsRequested", "cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
+    cuda = _CUDA, shared | tuning
     if not tensorrt:
         return [cuda]
     size = files.manifest.image_size

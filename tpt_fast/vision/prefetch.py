@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from tpt_fast.errors import ImageError
-from tpt_fast.vision.decode import Color, ImageInput, decode
+from tpt_fast.vision.decode import ImageInput
 
 BYTE_BUDGET = 2**28
 """Of pixels waiting, and again of pixels in a batch. Each may be exceeded by the pictures already being decoded."""
@@ -19,13 +19,14 @@ BYTE_BUDGET = 2**28
 _MAX_WORKERS = 8
 
 Loaded = Tensor | ImageError
+Reader = Callable[[ImageInput], Tensor]
 
 
 def batches(
-    images: Iterable[ImageInput], color: Color, upload: Callable[[Tensor], Tensor], size: int
+    images: Iterable[ImageInput], read: Reader, upload: Callable[[Tensor], Tensor], size: int
 ) -> Iterator[list[Loaded]]:
     """The pictures in order, in batches of at most `size`, with an error in the place of each bad one."""
-    queue = _Queue(iter(images), color, upload)
+    queue = _Queue(iter(images), read, upload)
     try:
         queue.fill(size)
         while queue.waiting:
@@ -46,11 +47,11 @@ def _bytes(loaded: Loaded | None) -> int:
 
 
 class _Queue:
-    def __init__(self, images: Iterator[ImageInput], color: Color, upload: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, images: Iterator[ImageInput], read: Reader, upload: Callable[[Tensor], Tensor]) -> None:
         self.pool = ThreadPoolExecutor(min(_MAX_WORKERS, torch.get_num_threads()), "tpt-fast-decode")
         self.waiting: deque[tuple[Future[Loaded | None], ImageInput | None]] = deque()
         self.failure: Exception | None = None
-        self._images, self._color, self._upload = images, color, upload
+        self._images, self._read, self._upload = images, read, upload
         self._held = 0
         self._lock = threading.Lock()
 
@@ -80,7 +81,7 @@ class _Queue:
 
     def _decode(self, image: ImageInput) -> Loaded:
         try:
-            picture = decode(image, self._color)
+            picture = self._read(image)
         except ImageError as error:
             return error
         self._hold(picture.nbytes)
