@@ -48,7 +48,7 @@ STUDIES = {
             "fast:attraction=0",
         ),
         sets=("flowers102",),
-        limit=150,
+        limit=100,
     ),
 }
 

@@ -12,7 +12,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -119,9 +118,8 @@ def main() -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
 
     paths = [ROOT, ROOT / "kernels", ROOT / "export", *filter(None, [os.environ.get("PYTHONPATH")])]
-    cache = Path(tempfile.gettempdir()) / f"tpt-fast-check-{os.getuid()}"
     environment = {
-        "TPT_FAST_CACHE": str(cache),
+        "TPT_FAST_CACHE": str(Path.home() / ".cache/tpt-fast"),  # so that platformdirs is not needed
         **os.environ,
         "PYTHONPATH": os.pathsep.join(map(str, paths)),
         "TRITON_INTERPRET": str(int(arguments.small)),

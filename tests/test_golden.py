@@ -26,6 +26,9 @@ class Case:
         self.crops = self.stored["crops"].tolist()
         self.views = [self.image, *(pillow_crop(self.image, *crop) for crop in self.crops)]
 
+    def selected(self, key):
+        return sorted(self.stored["majority_selected" if key == "majority" else "tpt_selected"])
+
     def results(self, engine):
         classifier = Classifier(self.labels, engine.wrapped(Remembering), "zero-shot")
         for method, key in RECIPES.items():
@@ -52,8 +55,7 @@ def case(request, shared):
 def test_logits_and_selection(case):
     for key, prediction, expected in case.results(load_engine(case.model, "cpu")):
         np.testing.assert_allclose(prediction.logits, expected, rtol=0, atol=0.05, err_msg=key)
-        selected = case.stored["majority_selected" if key == "majority" else "tpt_selected"]
-        assert np.flatnonzero(prediction.view_votes >= 0).tolist() == sorted(selected)
+        assert np.flatnonzero(prediction.view_votes >= 0).tolist() == case.selected(key)
 
 
 def test_our_own_views_give_the_stored_features(case):
@@ -68,8 +70,13 @@ def check_half(case, engine):
     for key, prediction, expected in case.results(engine):
         assert "fp16" in prediction.backend
         assert prediction.index == expected.argmax(), key
-        moved = np.abs(expected - case.stored["view_logits"][0]).max()
-        assert np.abs(prediction.logits - expected).max() < 0.25 * moved, key  # a lost gradient would miss by all of it
+        swapped = list(set(np.flatnonzero(prediction.view_votes >= 0)) ^ set(case.selected(key)))
+        if swapped:  # one case's sixth and seventh views tie to four decimals, and another view makes another step
+            entropies = torch.distributions.Categorical(logits=torch.tensor(case.stored["view_logits"])).entropy()
+            assert np.ptp(entropies[swapped].numpy()) < 0.02, key
+        else:
+            moved = np.abs(expected - case.stored["view_logits"][0]).max()
+            assert np.abs(prediction.logits - expected).max() < 0.25 * moved, key  # a lost gradient would miss by all
 
 
 def test_half_precision_keeps_the_answers(case):

@@ -11,7 +11,7 @@ from torch import Tensor
 from tpt_fast_kernels.specs import Crop, Rgb
 
 # Torch's resize is five times as fast as Pillow's, but its short weights leave some pixels one level off.
-# That moves logits by up to 0.04 for small pictures, so their bicubic views, the clean ones, are left to Pillow.
+# CLIP can magnify that to a cosine of 0.9988, so windows on which Pillow costs little are left to it.
 _EXACT_PIXELS = 2**20
 
 
@@ -33,7 +33,7 @@ def _resize(window: Tensor, size: tuple[int, int], bicubic: bool) -> Tensor:
     mode = "bicubic" if bicubic else "bilinear"
     if not window.is_cpu:  # only the CPU resizes bytes
         return F.interpolate(window[None].float(), size, mode=mode, antialias=True)[0].round().clamp(0, 255)
-    if bicubic and window[0].numel() <= _EXACT_PIXELS:
-        image = Image.fromarray(window.permute(1, 2, 0).numpy()).resize(size[::-1], Image.Resampling.BICUBIC)
+    if window[0].numel() <= _EXACT_PIXELS:
+        image = Image.fromarray(window.permute(1, 2, 0).numpy()).resize(size[::-1], Image.Resampling[mode.upper()])
         return torch.from_numpy(np.array(image)).permute(2, 0, 1)
     return F.interpolate(window[None], size, mode=mode, antialias=True)[0]

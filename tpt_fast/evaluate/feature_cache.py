@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -16,7 +17,8 @@ from tpt_fast.errors import ModelError
 from tpt_fast.vision.encoders import max_batch
 from tpt_fast.vision.views import Request, ViewFeatures
 
-_COST_RUNS = 3
+_FIRST_TIMINGS = 3
+_HITS_A_TIMING = 200
 
 
 class FeatureCache:
@@ -63,7 +65,8 @@ class _CachedViews:
     def __init__(self, cache: FeatureCache, encode: ViewFeatures) -> None:
         self.name = encode.name
         self._cache, self._encode = cache, encode
-        self._view_seconds: dict[int, float] = {}
+        self._view_seconds: dict[int, list[float]] = defaultdict(list)
+        self._hits = Counter[int]()
 
     def __call__(self, requests: Sequence[Request]) -> Tensor:
         return torch.cat([self._features(request) for request in requests])
@@ -87,12 +90,14 @@ class _CachedViews:
         return result.to(self._cache.device.where)
 
     def _seconds_a_view(self, request: Request) -> float:
-        """Measured in this run, once for each batch size."""
+        """Measured in this run for each batch size, and again now and then, so that one busy moment does not set it."""
         sample = Request(request.picture, request.views[-max_batch(self._cache.device) :])
         count = len(sample.views)
-        if count not in self._view_seconds:
-            self._view_seconds[count] = float(np.median([self._timed(sample)[1] for _ in range(_COST_RUNS)])) / count
-        return self._view_seconds[count]
+        measured = self._view_seconds[count]
+        self._hits[count] += 1
+        while len(measured) < _FIRST_TIMINGS + self._hits[count] // _HITS_A_TIMING:
+            measured.append(self._timed(sample)[1] / count)
+        return float(np.median(measured))
 
     def _timed(self, request: Request) -> tuple[np.ndarray, float]:
         start = time.perf_counter()
