@@ -38,7 +38,7 @@ class Study(NamedTuple):
 
 STUDIES = {
     "fast": Study(("ensemble", "fast:damping=0", "fast")),
-    "all": Study(("ensemble", "fast", "average", "zero", "mta", "tpt", "tpt-kl", "tpt-vote", "c-tpt"), limit=40),
+    "all": Study(("ensemble", "fast", "average", "zero", "mta", "tpt", "tpt-kl", "tpt-vote", "c-tpt"), limit=20),
     "shortcuts": Study(
         (
             "fast:margin=100,contenders=102,int8=false",

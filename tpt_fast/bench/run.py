@@ -116,7 +116,7 @@ def _compare(
             classifier.labels, engine.files.source, recipe, where, prompt or plain.DEFAULT_TEMPLATE
         )
         images = [Image.fromarray(decode(picture).cpu().numpy()) for picture in pictures[:8]]
-        baseline.tuned_logits([baseline.centre(images[0])] * (recipe.views if engine.device.is_gpu else 1))  # warm up
+        baseline(images[0])  # like ours, its first run is not timed: it takes its gigabytes from the system then
         times = [elapsed for _, elapsed in _repeat(baseline, images, None, seconds, minimum=1)]
     plain_ms = 1000 * float(np.mean(times))
     return {

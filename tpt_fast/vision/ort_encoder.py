@@ -105,7 +105,7 @@ def _open(model: Path | bytes, providers: Providers) -> onnxruntime.InferenceSes
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     options.intra_op_num_threads = torch.get_num_threads()
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # spinning threads starve torch's
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # spinning after a run starves torch
     options.enable_mem_pattern = False  # it keeps a block for each batch size
     try:
         with redirect_stdout(sys.stderr) if wanted != _CPU else nullcontext():  # provider trouble is printed
