@@ -27,7 +27,11 @@ def draw_accuracy_against_time(summaries: Sequence[Mapping[str, Any]], title: st
     for row in summaries:
         error = row["gain_high"] - row["gain"]
         axes.errorbar(row["ms"], row["gain"], error, fmt="o", capsize=3, label=f"{row['method']}: {row['top1']:.1f}%")
-    axes.set_xscale("log")
+    times = [row["ms"] for row in summaries]
+    if max(times) > 10 * min(times):
+        axes.set_xscale("log")
+    else:
+        axes.set_xlim(0, 1.1 * max(times))
     figure.legend(loc="outside right center", frameon=False)
     figure.savefig(path)
 
@@ -38,6 +42,6 @@ def draw_reliability(records: Mapping[str, Sequence[Record]], title: str, path: 
     for method, rows in records.items():
         shares, scores, accuracies = zip(*score_bins(rows), strict=True)
         (line,) = axes.plot(scores, accuracies, label=f"{method}: error {100 * calibration_error(rows):.1f}")
-        axes.scatter(scores, accuracies, [300 * share for share in shares], line.get_color())
+        axes.scatter(scores, accuracies, [300 * share for share in shares], color=line.get_color())
     figure.legend(loc="outside right center", frameon=False)
     figure.savefig(path)
