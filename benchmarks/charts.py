@@ -6,7 +6,7 @@ python -m benchmarks.charts
 import json
 from pathlib import Path
 
-from benchmarks.accuracy import RESULTS
+from benchmarks.data import RESULTS
 from tpt_fast.evaluate.charts import new_chart
 
 SHORTCUTS = {
@@ -18,11 +18,11 @@ SHORTCUTS = {
 
 
 def main() -> None:
-    speed, every, shortcuts = (
-        json.loads((RESULTS / f"{name}.json").read_text()) for name in ("cpu", "accuracy-all", "accuracy-shortcuts")
+    speed, times, shortcuts = (
+        json.loads((RESULTS / f"{name}.json").read_text()) for name in ("cpu", "accuracy-times", "accuracy-shortcuts")
     )
     plain_ms = speed["fast-flowers102"]["plain_ms"]
-    exact_ms = every["all"]["tpt-kl"]["sets"]["flowers102"]["ms"]
+    exact_ms = times["all"]["tpt-kl"]["ms"]
     bars = [("plain TPT", plain_ms, ""), ("ONNX Runtime, packed text: tpt-kl", exact_ms, "")]
     for method, name in SHORTCUTS.items():
         row = shortcuts["all"][method]

@@ -4,19 +4,14 @@ TPT_FAST_DATA=... python -m benchmarks.speed [JOB ...]
 """
 
 import json
-import os
 import subprocess
 import sys
-from pathlib import Path
 
-from benchmarks.accuracy import RESULTS
-from tpt_fast import read_labels
-from tpt_fast.evaluate.dataset import read_class_folders, shuffled
+from benchmarks.data import RESULTS, data_folder, load_set
 
 
 def sample_of(name: str, count: int) -> list[str]:
-    folder = Path(os.environ["TPT_FAST_DATA"]) / "data" / name
-    samples = shuffled(read_class_folders(folder, read_labels(folder / "labels.txt")), seed=0)[:count]
+    folder, samples = data_folder(name), load_set(name)[1][:count]
     return ["--labels", str(folder / "labels.txt"), "--images", str(count), *(sample.path for sample in samples)]
 
 

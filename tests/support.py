@@ -1,10 +1,14 @@
 """What several test files need."""
 
 import os
+import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import numpy as np
+import pytest
 import torch
 from PIL import Image
 
@@ -46,11 +50,43 @@ class FixedViews:
     def __init__(self, features):
         self._features = features
 
-    def features(self, plan=None, *, clean=True):
-        return self._features[:, 0 if clean else 1 : None if plan else 1]
+    def features(self, plan=None, *, clean=True, unit=True):
+        chosen = self._features[:, 0 if clean else 1 : None if plan else 1]
+        return torch.nn.functional.normalize(chosen, dim=-1) if unit else chosen
 
     def subset(self, indices):
         return FixedViews(self._features[list(indices)])
 
     def drafts(self):
         return self
+
+
+def blotches(seed, size=(96, 64)):
+    """A picture unlike that of any other seed."""
+    cells = np.random.default_rng(seed).integers(0, 256, (2, 3, 3), np.uint8)
+    return np.asarray(Image.fromarray(cells).resize(size, Image.Resampling.BILINEAR))
+
+
+def start_command(*arguments, env=None, **options):
+    """`tpt-fast` in a process of its own."""
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **(env or {})}
+    command = [sys.executable, "-m", "tpt_fast", *map(str, arguments)]
+    return subprocess.Popen(
+        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+    )
+
+
+def need_program(name):
+    """CI installs them all, so there a missing one is a failure."""
+    path = shutil.which(name)
+    if path is None:
+        (pytest.fail if os.environ.get("TPT_FAST_ALL_TESTS") else pytest.skip)(f"{name} is not on the PATH")
+    return path
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return result

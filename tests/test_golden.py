@@ -62,8 +62,8 @@ def test_our_own_views_give_the_stored_features(case):
     picture = decode(case.image)
     crops = [View(Crop(*crop[:4], 224, 224, flip=bool(crop[4]))) for crop in case.crops]
     views = [clean_view(*picture.shape[:2], Framing(224, "crop", 0)), *crops]
-    features = load_engine(case.model, "cpu").vision([Request(picture, views)]).numpy()
-    assert (features * case.stored["features"]).sum(-1).min() >= 0.999
+    features = load_engine(case.model, "cpu").vision([Request(picture, views)])
+    assert torch.cosine_similarity(features, torch.from_numpy(case.stored["features"])).min() >= 0.999
 
 
 def check_half(case, engine):

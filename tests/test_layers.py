@@ -9,15 +9,18 @@ from tests.support import ROOT
 LAYERS = [
     {"__main__"},
     {"cli"},
+    {"camera", "cluster", "doctor", "serve"},
     {"evaluate", "bench"},
-    {"classifier"},
-    {"engine"},
+    {"classifier", "jobs"},
+    {"stream", "bundle", "rows"},
+    {"predictor", "state_file"},
+    {"engine", "settings"},
     {"methods"},
     {"text"},
     {"vision"},
     {"models"},
-    {"cache", "device", "files", "progress", "results"},
-    {"errors", "__version__"},
+    {"cache", "device", "extras", "files", "progress", "records", "results"},
+    {"atomic", "errors", "__version__"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 

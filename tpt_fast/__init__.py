@@ -7,12 +7,21 @@ if TYPE_CHECKING:
     from tpt_fast.classifier import Classifier
     from tpt_fast.errors import TptFastError
     from tpt_fast.results import Prediction
-    from tpt_fast.text.labels import read_labels
+    from tpt_fast.stream import Stream
+    from tpt_fast.text.label_files import read_labels
+    from tpt_fast.text.labels import Label
 
 __version__ = "0.1.0"
-__all__ = ["Classifier", "Prediction", "TptFastError", "read_labels"]
+__all__ = ["Classifier", "Label", "Prediction", "Stream", "TptFastError", "read_labels"]
 
-_HOMES = {"Classifier": "classifier", "Prediction": "results", "TptFastError": "errors", "read_labels": "text.labels"}
+_HOMES = {
+    "Classifier": "classifier",
+    "Label": "text.labels",
+    "Prediction": "results",
+    "Stream": "stream",
+    "TptFastError": "errors",
+    "read_labels": "text.label_files",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -3,13 +3,14 @@
 import json
 import os
 import shutil
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import xxhash
 from filelock import FileLock
+
+from tpt_fast.atomic import new_folder
 
 _SEAL = "seal.json"
 
@@ -43,17 +44,10 @@ def entry(name: str, build: Callable[[Path], None]) -> Path:
     with FileLock(_lock_of(folder)):
         if _is_whole(folder):
             return folder
-        prefix = f".{folder.name}.partial."
-        for stale in (folder, *folder.parent.glob(f"{prefix}*")):
-            shutil.rmtree(stale, ignore_errors=True)
-        partial = Path(tempfile.mkdtemp(prefix=prefix, dir=folder.parent))
-        try:
-            partial.chmod(folder.parent.stat().st_mode)  # mkdtemp's folder is private to this user
+        shutil.rmtree(folder, ignore_errors=True)
+        with new_folder(folder) as partial:
             build(partial)
             _seal(partial)
-            partial.rename(folder)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
     return folder
 
 
@@ -71,11 +65,7 @@ def _lock_of(folder: Path) -> Path:
 
 
 def _seal(folder: Path) -> None:
-    files = {}
-    for path in folder.iterdir():
-        with path.open("r+b") as file:
-            os.fsync(file.fileno())
-        files[path.name] = [*_stamp(path), checksum(path)]
+    files = {path.name: [*_stamp(path), checksum(path)] for path in folder.iterdir()}
     (folder / _SEAL).write_text(json.dumps(files))
 
 

@@ -2,35 +2,35 @@
 
 import copy
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
-from typing import Literal, Self, get_args, overload
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
 
-import numpy as np
 import torch
-from PIL import Image
-from torch import Tensor
 
+from tpt_fast.bundle import read_bundle, write_bundle
 from tpt_fast.device import Precision
 from tpt_fast.engine import Engine, load_engine
-from tpt_fast.errors import DeviceError, ImageError, SettingsError
+from tpt_fast.errors import ImageError, LabelError
 from tpt_fast.methods import DEFAULT_METHOD, Method, parse_method
-from tpt_fast.methods.base import MAX_VIEWS, Answers
-from tpt_fast.results import Prediction
+from tpt_fast.methods.base import Answerer
+from tpt_fast.methods.memory import MemoryMethod
+from tpt_fast.models.source import DEFAULT_MODEL, ModelSource
+from tpt_fast.predictor import Predictor
+from tpt_fast.settings import Settings
+from tpt_fast.stream import Stream
+from tpt_fast.text.examples import Examples
 from tpt_fast.text.label_set import LabelSet
-from tpt_fast.text.labels import Labels
-from tpt_fast.text.prompts import DEFAULT_TEMPLATE, split_template
-from tpt_fast.vision import prefetch
-from tpt_fast.vision.crops import Fit, Framing
-from tpt_fast.vision.decode import Color, ImageInput, decode
-from tpt_fast.vision.encoders import Backend, max_batch
-from tpt_fast.vision.pictures import DecodedPictures, GivenViews, Pictures
-from tpt_fast.vision.regions import Region, check_region, cut
-
-Errors = Literal["raise", "return"]
+from tpt_fast.text.labels import Label, Labels
+from tpt_fast.text.prompts import DEFAULT_TEMPLATE
+from tpt_fast.vision.crops import Fit
+from tpt_fast.vision.decode import ImageInput, decode
+from tpt_fast.vision.encoders import Backend
 
 
-class Classifier:
+class Classifier(Predictor):
     """Classifies pictures among `labels`. It is safe to share between threads.
 
     Args:
@@ -41,7 +41,8 @@ class Classifier:
         seed: chooses the random crops.
         prompt: the words around each label. Those before it are the context that is tuned.
         coop: a CoOp checkpoint whose context replaces those words.
-        fit: how a picture that is not square becomes view 0: `crop`, `pad` or `squash`.
+        fit: how a picture that is not square becomes view 0: `crop`, `pad` or `squash`. Left out, pictures are
+            cropped, and the frames of a `Watch` are squashed.
         threshold: the label is None when its score is lower.
         min_cosine: the label is None when its cosine is lower.
         backend: what runs the image tower: `auto`, `onnxruntime`, `tensorrt` or `torch`.
@@ -50,39 +51,42 @@ class Classifier:
 
     def __init__(
         self,
-        labels: Iterable[str],
-        model: str | Engine = "ViT-B-16",
+        labels: Iterable[str | Label],
+        model: str | ModelSource | Engine = DEFAULT_MODEL,
         method: str | Method = DEFAULT_METHOD,
         device: str = "auto",
         seed: int = 0,
         *,
         prompt: str = DEFAULT_TEMPLATE,
         coop: str | os.PathLike[str] | None = None,
-        fit: Fit = "crop",
+        fit: Fit | None = None,
         threshold: float = 0.0,
         min_cosine: float = -1.0,
         backend: Backend = "auto",
         precision: Precision = "auto",
     ) -> None:
         # Whatever can be refused without the model is, because a first load takes a while.
-        names, settings = Labels.of(labels), parse_method(method)
-        split_template(prompt)
-        if fit not in get_args(Fit):
-            raise SettingsError(f"fit must be crop, pad or squash, not {fit!r}")
-        if not (0 <= threshold <= 1 and -1 <= min_cosine <= 1):
-            raise SettingsError(f"threshold is from 0 to 1 and min_cosine from -1 to 1, not {threshold}, {min_cosine}")
+        names, recipe = Labels.of(labels), parse_method(method)
+        self.settings = Settings(seed, prompt, coop, fit, threshold, min_cosine)
         self.engine = model if isinstance(model, Engine) else load_engine(model, device, backend, precision)
-        self._framing = Framing(self.engine.files.manifest.image_size, fit, seed)
-        self._prompt, self._coop = prompt, coop
-        self._threshold, self._min_cosine = threshold, min_cosine
         self._set_labels(names)
-        self._set_method(settings)
+        self._set_method(recipe)
 
-    @property
-    def labels(self) -> tuple[str, ...]:
-        return self._label_set.labels
+    @classmethod
+    def load(cls, bundle: str | os.PathLike[str], **changes: Any) -> Self:
+        """The classifier in a bundle. It needs no network and no cache. `changes` are the constructor's arguments."""
+        return cls(**read_bundle(Path(bundle), changes))
 
-    def with_labels(self, labels: Iterable[str]) -> Self:
+    def export(self, bundle: str | os.PathLike[str], *, gpu: bool | None = None) -> None:
+        """Writes a new folder for `load`. With `gpu`, which is the default on one, it also runs on GPUs."""
+        on_gpu = self.engine.device.is_gpu if gpu is None else gpu
+        write_bundle(Path(bundle), self.engine.files, self._label_set, self.method, self.settings, on_gpu)
+
+    def stream(self) -> Stream:
+        """An empty memory for one source of pictures. `online`, `ist` and `tda` learn from what it has seen."""
+        return Stream(self)
+
+    def with_labels(self, labels: Iterable[str | Label]) -> Self:
         """A classifier like this one for other labels. The model is shared."""
         other = copy.copy(self)
         other._set_labels(Labels.of(labels))
@@ -95,59 +99,42 @@ class Classifier:
         other._set_method(parse_method(method))
         return other
 
-    def classify(self, image: ImageInput, *, color: Color = "rgb", roi: Region | None = None) -> Prediction:
-        """Classify a path, bytes, PIL image, array or tensor.
+    def with_fit(self, fit: Fit) -> Self:
+        """A classifier like this one that frames pictures another way."""
+        other = copy.copy(self)
+        other.settings = replace(self.settings, fit=fit)
+        return other if self._label_set.examples is None else other.with_labels(self.labels)
 
-        Pass `color="bgr"` for an OpenCV frame, and `roi=(left, top, width, height)` for a part of the picture.
-        """
-        return self._predict(self._pictures([self.engine.device.upload(_reader(color, roi)(image))]))[0]
-
-    def classify_views(self, views: Iterable[ImageInput], *, color: Color = "rgb") -> Prediction:
-        """Classify one picture from the caller's own views, the clean one first. Each is prepared as view 0 is."""
-        given = list(islice(_several(views), MAX_VIEWS + 1))
-        if not 1 <= len(given) <= MAX_VIEWS:
-            raise SettingsError(f"classify_views takes 1 to {MAX_VIEWS} views")
-        pictures = self._pictures([self.engine.device.upload(decode(view, color)) for view in given])
-        return self._predict(GivenViews(pictures))[0]
-
-    @overload
-    def classify_many(
-        self, images: Iterable[ImageInput], *, color: Color = ..., roi: Region | None = ...
-    ) -> Iterator[Prediction]: ...
-
-    @overload
-    def classify_many(
-        self, images: Iterable[ImageInput], *, color: Color = ..., roi: Region | None = ..., errors: Errors
-    ) -> Iterator[Prediction | ImageError]: ...
-
-    def classify_many(
-        self, images: Iterable[ImageInput], *, color: Color = "rgb", roi: Region | None = None, errors: Errors = "raise"
-    ) -> Iterator[Prediction | ImageError]:
-        """Predictions in the order of `images`, computed lazily in batches. It reads up to two batches ahead.
-
-        A bad picture raises in its turn, or with `errors="return"` its error takes the place of its prediction.
-        """
-        if errors not in get_args(Errors):
-            raise SettingsError(f"errors must be 'raise' or 'return', not {errors!r}")
-        return self._classify_batches(_several(images), _reader(color, roi), errors == "raise")
-
-    def _classify_batches(
-        self, images: Iterable[ImageInput], read: prefetch.Reader, strict: bool
-    ) -> Iterator[Prediction | ImageError]:
-        device = self.engine.device
-        size = max(1, max_batch(device) // self.method.views_at_once)
-        for batch in prefetch.batches(images, read, device.upload, size):
-            good = [loaded for loaded in batch if isinstance(loaded, Tensor)]
-            predictions = iter(self._predict(self._pictures(good)) if good else ())
-            for loaded in batch:
-                if isinstance(loaded, ImageError) and strict:
-                    raise loaded
-                yield loaded if isinstance(loaded, ImageError) else next(predictions)
+    def _answerer(self, *, many: bool) -> Answerer:
+        if not isinstance(self.method, MemoryMethod):
+            return self._answer
+        if many:
+            with self.engine.device.scope():
+                return self.method.new_memory(self._label_set)
+        warnings.warn(
+            "this method learns from earlier pictures only in a stream: use classifier.stream()", stacklevel=3
+        )
+        return self._answer
 
     def _set_labels(self, labels: Labels) -> None:
-        engine = self.engine
+        engine, settings = self.engine, self.settings
         with engine.device.scope():
-            self._label_set = LabelSet(labels, engine.text, engine.files.cache_name, self._prompt, self._coop)
+            examples = self._encode_examples(labels)
+            self._label_set = LabelSet(labels, engine.text, engine.files, settings.prompt, settings.coop, examples)
+
+    def _encode_examples(self, labels: Labels) -> Examples | None:
+        def feature(index: int, example: ImageInput) -> torch.Tensor:
+            try:
+                return self._pictures([self.engine.device.upload(decode(example))]).features()[0, 0]
+            except ImageError as error:
+                which = example if isinstance(example, str | os.PathLike) else "an example"
+                raise LabelError(f"{labels.origin(index)}: {which}: {error}") from error
+
+        pairs = [(index, example) for index, examples in enumerate(labels.examples) for example in examples]
+        if not pairs:
+            return None
+        owners = torch.tensor([index for index, _ in pairs], device=self.engine.device.where)
+        return Examples(torch.stack([feature(*pair) for pair in pairs]), owners)
 
     def _set_method(self, method: Method) -> None:
         engine = self.engine
@@ -156,48 +143,3 @@ class Classifier:
             encoders = [engine.vision.name, *([engine.load_drafts().name] if method.uses_drafts else [])]
         self.method = method
         self.backend = f"{' + '.join(dict.fromkeys(encoders))}, {engine.device.kernels.name} kernels"
-
-    def _pictures(self, decoded: Sequence[Tensor]) -> DecodedPictures:
-        return DecodedPictures(decoded, self.engine.vision, self.engine.load_drafts, self._framing)
-
-    def _predict(self, pictures: Pictures) -> list[Prediction]:
-        with self.engine.device.scope():
-            return self._predictions(self._answer(pictures))
-
-    def _predictions(self, answers: Answers) -> list[Prediction]:
-        cosines = answers.untuned / self._label_set.logit_scale
-        table = torch.stack([answers.logits, answers.scores, cosines], dim=1).cpu().numpy()
-        if not np.isfinite(table).all():
-            raise DeviceError(f"the model gave NaN or infinity on {self.backend}; in fp16, try precision fp32")
-        votes = None if answers.view_votes is None else answers.view_votes.cpu().numpy()
-        predictions = []
-        for row, (logits, scores, cosine) in enumerate(table):
-            best = int(logits.argmax())
-            accepted = scores[best] >= self._threshold and cosine[best] >= self._min_cosine
-            predictions.append(
-                Prediction(
-                    label=self.labels[best] if accepted else None,
-                    index=best if accepted else None,
-                    score=float(scores[best]),
-                    cosine=float(cosine[best]),
-                    tuned=answers.tuned[row],
-                    views=answers.views[row],
-                    backend=self.backend,
-                    labels=self.labels,
-                    logits=logits.copy(),
-                    scores=scores.copy(),
-                    view_votes=None if votes is None else votes[row].copy(),
-                )
-            )
-        return predictions
-
-
-def _reader(color: Color, roi: Region | None) -> prefetch.Reader:
-    check_region(roi)
-    return lambda image: cut(decode(image, color), roi)
-
-
-def _several(images: Iterable[ImageInput]) -> Iterable[ImageInput]:
-    if isinstance(images, str | bytes | os.PathLike | Image.Image) or getattr(images, "ndim", 4) != 4:
-        raise SettingsError("expected several pictures, such as a list or an NxHxWx3 array, and got one")
-    return images

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from tpt_fast.device import Device, Precision, find_device
-from tpt_fast.models.source import ModelSource
+from tpt_fast.models.source import DEFAULT_MODEL, ModelSource
 from tpt_fast.models.store import ModelFiles
 from tpt_fast.text.tower import TextTower
 from tpt_fast.vision.encoders import Backend, load_draft_encoder, load_encoder
@@ -31,9 +31,14 @@ class Engine:
         return replace(self, vision=wrap(self.vision), load_drafts=functools.cache(lambda: wrap(self.load_drafts())))
 
 
-def load_engine(model: str, device: str = "auto", backend: Backend = "auto", precision: Precision = "auto") -> Engine:
+def load_engine(
+    model: str | ModelSource = DEFAULT_MODEL,
+    device: str = "auto",
+    backend: Backend = "auto",
+    precision: Precision = "auto",
+) -> Engine:
     """The three engines used last stay loaded."""
-    where, source = find_device(device), ModelSource.parse(model)
+    where, source = find_device(device), ModelSource.parse(model) if isinstance(model, str) else model
     with _loading:
         return _load(source, where, backend, precision)
 

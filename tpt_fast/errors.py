@@ -17,6 +17,18 @@ class SettingsError(TptFastError, ValueError):
     """A method, prompt or option is not valid."""
 
 
+class StateError(TptFastError, ValueError):
+    """A stream's saved state cannot be used."""
+
+
+class SourceError(TptFastError, ValueError):
+    """A video file or a camera's address cannot be used."""
+
+
+class BundleError(TptFastError):
+    """A bundle cannot be written or read."""
+
+
 class ModelError(TptFastError):
     """The model cannot be found, downloaded or prepared."""
 

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+ROW_FIELDS = ("label", "index", "score", "cosine", "top", "tuned", "views", "backend")
+"""What a result row holds beside its source."""
+
 
 @dataclass(frozen=True, eq=False)
 class Prediction:
@@ -24,6 +27,10 @@ class Prediction:
     """The method's own value for each label, never recalibrated."""
     scores: np.ndarray = field(repr=False)
     """The calibrated probability of each label, in the same order of merit as the logits."""
+    cosines: np.ndarray = field(repr=False)
+    """The `cosine` of each label."""
+    size: tuple[int, int] = field(repr=False)
+    """The width and height of the upright picture or region."""
     view_votes: np.ndarray | None = field(default=None, repr=False)
     """For methods that select views: the label index that each kept view predicts, and -1 for the others."""
 

@@ -1,4 +1,4 @@
-"""Image towers for inference: normalised pixels in, unit fp32 features out."""
+"""Image towers for inference: normalised pixels in, fp32 features out."""
 
 import copy
 from itertools import pairwise
@@ -54,7 +54,7 @@ class WholeTower(nn.Module):
         self.visual = visual
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return F.normalize(self.visual(pixels).float(), dim=-1)
+        return self.visual(pixels).float()
 
 
 class ClassTokenViT(nn.Module):
@@ -80,7 +80,7 @@ class ClassTokenViT(nn.Module):
         last = blocks[-1]
         token = x[:, 0] + last.attn.out_proj(_class_attention(last.attn, normed))  # [B, D]
         token = token + last.mlp(last.ln_2(token))
-        return F.normalize((self.visual.ln_post(token) @ self.visual.proj).float(), dim=-1)
+        return (self.visual.ln_post(token) @ self.visual.proj).float()
 
     def _embed(self, pixels: Tensor) -> Tensor:
         # Patches do not overlap, so the convolution is one matrix product and needs no cuDNN.

@@ -109,3 +109,16 @@ def test_each_region_gets_a_row(command, photos):
     assert "outside the 451x300 picture" in found[3][1]
     assert result.exit_code == 1
     assert "whole pixels" in command("classify", "wide.png", "--roi", "0,0,0.5,1").stderr
+
+
+def test_a_run_is_one_stream_and_a_state_file_joins_runs(command, photos):
+    def scores(*arguments):
+        result = command("classify", *arguments, "--method", "online", "--format", "jsonl")
+        return [json.loads(line)["top"][1]["score"] for line in result.stdout.splitlines()]
+
+    first, second = photos["coffee"], photos["astronaut"]
+    together = scores(first, second)
+    assert scores(first, "--state", "memory") + scores(second, "--state", "memory") == pytest.approx(
+        together, rel=0.003
+    )
+    assert scores(second) != pytest.approx(together[1:], rel=0.003)

@@ -73,3 +73,23 @@ def test_a_folder_that_matches_no_label_is_an_error(command):
     result = command(*RUN)
     assert (result.exit_code, result.stdout) == (2, "")
     assert "'tea'" in result.stderr
+
+
+def test_a_method_with_memory_goes_on_from_the_same_memory(command):
+    run = "eval", "set", "--method", "tda", "--format", "jsonl"
+    command(*run)
+    whole = list(map(json.loads, records()))
+    Path("eval-set/records.jsonl").write_text("\n".join(records()[:5]) + "\n")
+    command(*run)
+    assert [(r["key"], r["top"]) for r in map(json.loads, records())] == [(r["key"], r["top"]) for r in whole]
+    command(*run, "--order", "repeated", "--repeats", 2)
+    assert [json.loads(line)["method"] for line in records()[8:]] == ["tda"] * 4
+
+
+def test_folders_follow_each_other_and_few_classes_are_few(command):
+    shutil.copytree("set", "later")
+    assert summaries(command(*RUN[:2], "later", *RUN[2:4], "--format", "jsonl", "--limit", 3))["fast"]["images"] == 6
+    sources = [json.loads(line)["source"] for line in Path("eval-set+later/records.jsonl").read_text().splitlines()]
+    assert [Path(source).parts[0] for source in sources] == ["set"] * 6 + ["later"] * 6
+    command("eval", "set", "--order", "few-classes", "--classes", 2)
+    assert len({json.loads(line)["truth"] for line in records()}) == 2

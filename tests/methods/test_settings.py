@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tpt_fast.cli.options import METHOD_HELP
@@ -33,4 +35,4 @@ def test_a_tenth_of_the_views_is_kept_and_at_least_one(views, kept):
 
 
 def test_the_help_lists_every_method():
-    assert set(METHODS) <= set(METHOD_HELP.replace(",", " ").replace(".", " ").split())
+    assert set(METHODS) <= set(re.findall(r"[\w-]+", METHOD_HELP))

@@ -20,5 +20,5 @@ def test_bound_buffers_match_pytorch_even_when_strided(tiny_engine, batch):
 def test_a_provider_that_cannot_start_is_an_error_and_not_the_cpu(provider, capfd):
     assert "CPUExecutionProvider" in onnxruntime.get_available_providers()
     with pytest.raises(DeviceError, match=f"cannot start {provider}.*\n*.*Install onnxruntime-gpu"):
-        ort_encoder._check_provider(provider, 0)
+        ort_encoder.check_provider(provider, 0)
     assert capfd.readouterr().out == ""

@@ -14,9 +14,11 @@ from tpt_fast.bench.stages import Stopwatch
 from tpt_fast.classifier import Classifier
 from tpt_fast.device import find_device
 from tpt_fast.engine import load_engine
-from tpt_fast.methods import Tpt, parse_method
+from tpt_fast.methods import Method, Tpt, describe_method, parse_method
+from tpt_fast.models.source import ModelSource
 from tpt_fast.progress import announced
 from tpt_fast.results import Prediction
+from tpt_fast.stream import Stream
 from tpt_fast.vision.decode import ImageInput, decode
 
 Report = dict[str, Any]
@@ -28,11 +30,11 @@ def run_benchmark(
     labels: Sequence[str],
     pictures: Sequence[ImageInput],
     *,
-    method: str,
+    method: str | Method,
     runs: int | None = None,
     seconds: float = 10.0,
     compare: bool = False,
-    model: str = "ViT-B-16",
+    model: str | ModelSource = "ViT-B-16",
     device: str = "auto",
     backend: Any = "auto",
     precision: Any = "auto",
@@ -44,19 +46,20 @@ def run_benchmark(
     engine, model_seconds = _timed(lambda: load_engine(model, device, backend, precision))
     stopwatch = Stopwatch(engine.device)
     classifier, label_seconds = _timed(lambda: Classifier(labels, engine.wrapped(stopwatch.watch), recipe, **settings))
-    _, first_seconds = _timed(lambda: classifier.classify(pictures[0]))
+    stream = classifier.stream()
+    _, first_seconds = _timed(lambda: stream.classify(pictures[0]))
 
-    with announced(f"Timing {method} ..."):
+    with announced(f"Timing {describe_method(method)} ..."):
         stopwatch.running = not engine.device.is_gpu  # on a CPU, watching costs nothing
-        results, times = zip(*_repeat(classifier.classify, pictures, runs, seconds), strict=True)
+        results, times = zip(*_repeat(stream.classify, pictures, runs, seconds), strict=True)
         used = list(islice(cycle(pictures), len(times)))
-        stages = _stages(classifier, stopwatch, used, sum(times))
+        stages = _stages(stream, stopwatch, used, sum(times))
         throughput = _throughput(classifier, used[: max(1, int(2 * seconds / np.mean(times)))])
     report = {
         "hardware": machine.describe_hardware(where),
         "backend": classifier.backend,
         "model": str(engine.files.source),
-        "method": method,
+        "method": describe_method(method),
         "labels": len(labels),
         **_effort(results),
         "images": len(times),
@@ -86,11 +89,11 @@ def _throughput(classifier: Classifier, pictures: list[ImageInput]) -> float:
     return len(pictures) / _timed(lambda: list(classifier.classify_many(pictures)))[1]
 
 
-def _stages(classifier: Classifier, stopwatch: Stopwatch, used: list[ImageInput], total: float) -> dict[str, float]:
+def _stages(stream: Stream, stopwatch: Stopwatch, used: list[ImageInput], total: float) -> dict[str, float]:
     if not stopwatch.running:
         stopwatch.running = True
-        _, total = _timed(lambda: [classifier.classify(picture) for picture in used])
-    upload = classifier.engine.device.upload
+        _, total = _timed(lambda: [stream.classify(picture) for picture in used])
+    upload = stream.engine.device.upload
     for picture in used:
         stopwatch.time("decode", lambda image: upload(decode(image)), picture)
     stopwatch.running = False
@@ -113,7 +116,7 @@ def _compare(
     recipe = classifier.method if isinstance(classifier.method, Tpt) else Tpt()
     with announced("Timing plain TPT ..."), torch.random.fork_rng(devices=[]):
         baseline = plain.PlainTpt(
-            classifier.labels, engine.files.source, recipe, where, prompt or plain.DEFAULT_TEMPLATE
+            classifier.labels, engine.files.original_source(), recipe, where, prompt or plain.DEFAULT_TEMPLATE
         )
         images = [Image.fromarray(decode(picture).cpu().numpy()) for picture in pictures[:8]]
         baseline(images[0])  # like ours, its first run is not timed: it takes its gigabytes from the system then

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from tpt_fast.cli.options import format_option, labels_option, method_option, model_options
+from tpt_fast.cli.options import classifier_arguments, format_option, labels_option, method_option, model_options
 from tpt_fast.cli.output import Row, printable, row_writer
 from tpt_fast.errors import ImageError
 from tpt_fast.files import find_pictures
@@ -16,7 +16,7 @@ _MADE_UP_FRAMES = 8
 
 @click.command()
 @click.argument("pictures", nargs=-1)
-@labels_option(required=False, default="100", help="A labels file, or a number of made-up labels.")
+@labels_option(help="A labels file, or a number of made-up labels.  [default: 100, or the bundle's]")
 @method_option
 @click.option("--compare", is_flag=True, help="Also time plain TPT: open_clip and autograd, as in the paper.")
 @click.option("--images", "runs", type=click.IntRange(1), help="Time this many pictures, whatever --seconds says.")
@@ -24,7 +24,7 @@ _MADE_UP_FRAMES = 8
 @click.option("--size", default="1920x1080", help="Of the made-up frames.")
 @format_option
 @model_options
-def bench(pictures: tuple[str, ...], labels: str, size: str, form: str, **settings: Any) -> None:
+def bench(pictures: tuple[str, ...], labels: str | None, size: str, form: str, **settings: Any) -> None:
     """Time a method on this machine, on PICTURES or on made-up frames.
 
     `fast` works harder on close calls, and made-up frames nearly all are: time it on your own pictures.
@@ -32,13 +32,17 @@ def bench(pictures: tuple[str, ...], labels: str, size: str, form: str, **settin
     start = time.perf_counter()
     from tpt_fast.bench.inputs import made_up_frame, made_up_labels
     from tpt_fast.bench.run import run_benchmark
-    from tpt_fast.text.labels import MAX_LABELS, read_labels
+    from tpt_fast.text.labels import MAX_LABELS
     from tpt_fast.vision.decode import MAX_PIXELS
 
     import_seconds = time.perf_counter() - start
-    if labels.isdecimal() and not 2 <= int(labels) <= MAX_LABELS:
-        raise click.BadParameter(f"the number must be from 2 to {MAX_LABELS:,}", param_hint="--labels")
-    names = made_up_labels(int(labels)) if labels.isdecimal() else read_labels(labels)
+    names: Any = labels if labels or settings["bundle"] else "100"
+    if names and names.isdecimal():
+        if not 2 <= int(names) <= MAX_LABELS:
+            raise click.BadParameter(f"the number must be from 2 to {MAX_LABELS:,}", param_hint="--labels")
+        names = made_up_labels(int(names))
+    timing = {name: settings.pop(name) for name in ("runs", "seconds", "compare")}
+    arguments = classifier_arguments(settings | {"labels": names})
     sides = re.fullmatch(r"(\d+)x(\d+)", size)
     if not sides or not 0 < int(sides[1]) * int(sides[2]) <= MAX_PIXELS:
         raise click.BadParameter("write WIDTHxHEIGHT, with at most 200 megapixels", param_hint="--size")
@@ -49,7 +53,7 @@ def bench(pictures: tuple[str, ...], labels: str, size: str, form: str, **settin
         inputs.append(path)
     inputs = inputs or [made_up_frame(int(sides[1]), int(sides[2]), seed) for seed in range(_MADE_UP_FRAMES)]
 
-    report = run_benchmark(names, inputs, **settings)
+    report = run_benchmark(pictures=inputs, **timing, **arguments)
     report["startup_s"] = {"imports": import_seconds, **report["startup_s"]}
     report["pictures"] = f"{len(inputs)} files" if pictures else f"made-up {size} frames"
     if form == "table":

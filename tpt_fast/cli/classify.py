@@ -1,20 +1,30 @@
 """`tpt-fast classify`"""
 
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
-from wcwidth import wcswidth
 
-from tpt_fast.cli.options import format_option, labels_option, method_option, model_options, roi_option
-from tpt_fast.cli.output import Column, Row, printable, row_writer
-from tpt_fast.errors import ImageError
+from tpt_fast.cli.options import (
+    classifier_arguments,
+    executor,
+    format_option,
+    labels_option,
+    method_option,
+    model_options,
+    ray_options,
+    roi_option,
+    threshold_options,
+    top_option,
+)
+from tpt_fast.cli.output import NO_LABEL, Column, Row, row_writer, widest
 from tpt_fast.files import find_pictures
 
-_FIELDS = ("source", "roi", "label", "index", "score", "cosine", "top", "tuned", "views", "backend", "error")
-_NO_LABEL = "(none of these)"
-_WIDEST_CELL = 60
+if TYPE_CHECKING:
+    from tpt_fast.predictor import Predictor
 
 
 @click.command()
@@ -22,68 +32,89 @@ _WIDEST_CELL = 60
 @labels_option()
 @method_option
 @roi_option
-@click.option("--threshold", type=click.FloatRange(0, 1), default=0.0, help='Under this score, say "none of these".')
-@click.option("--min-cosine", type=click.FloatRange(-1, 1), default=-1.0, help="Likewise under this cosine.")
-@click.option("--top", type=click.IntRange(1), default=5, help="How many labels a JSON or CSV row lists.")
+@threshold_options
+@click.option(
+    "--state",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Keep what online, ist or tda has learnt in this file, between runs.",
+)
+@ray_options
+@top_option
 @format_option
 @model_options
 def classify(
-    pictures: tuple[str, ...], labels: str, regions: dict[str, Any], top: int, form: str, **settings: Any
+    pictures: tuple[str, ...], regions: dict[str, Any], state: Path | None, top: int, form: str, **settings: Any
 ) -> None:
     """Classify PICTURES: files, folders, or patterns such as 'shots/**/*.jpg'."""
-    from tpt_fast.text.labels import read_labels
-
-    names = read_labels(labels)
+    address, workers = settings.pop("ray"), settings.pop("workers")
+    if state and (address or len(regions) > 1):
+        raise click.UsageError("--state holds one stream in this process: it takes no --ray, and one --roi at most")
+    arguments = classifier_arguments(settings)
     found = list(find_pictures(pictures))
+    execute = executor(address, workers, settings["device"])
 
-    from tpt_fast.classifier import Classifier
+    from tpt_fast.cluster.rows import cluster_rows
     from tpt_fast.progress import progress
+    from tpt_fast.results import ROW_FIELDS
+    from tpt_fast.rows import row_starts, rows_of
 
-    classifier = Classifier(names, **settings)
-    if form == "table":
-        click.echo(f"{classifier.engine.files.source}, {settings['method']}, {classifier.backend}", err=True)
-    fields = [field for field in _FIELDS if regions or field != "roi"]
-    write = row_writer(form, fields, _columns([source for source, _ in found], list(regions), names))
-    readable = [source for source, problem in found if not problem]
-    results = {
-        name: classifier.classify_many(readable, roi=region, errors="return")
-        for name, region in (regions or {"": None}).items()
-    }
-    failures = set()
-    # Rows on the terminal show the progress themselves, and a bar would garble them.
-    with progress("Classifying", len(found), bar=not sys.stdout.isatty()) as advance:
-        for number, (source, problem) in enumerate(found):
-            for name, answers in results.items():
-                result = ImageError(problem) if problem else next(answers)
-                row = {"source": source, "roi": name} if regions else {"source": source}
-                if isinstance(result, ImageError):
-                    failures.add(number)
-                    write(row | {"error": str(result)})
-                else:
-                    write(row | result.row(source, top))
+    readable, failures = [source for source, problem in found if not problem], 0
+    with ExitStack() as stack:
+        if address:
+            results = cluster_rows(execute, arguments, readable, regions, top)
+        else:
+            results = rows_of(stack.enter_context(_predictor(arguments, state, form)), readable, regions, top)
+        fields = ["source", *["roi"] * bool(regions), *ROW_FIELDS, "error"]
+        write = row_writer(form, fields, _columns([source for source, _ in found], list(regions), arguments["labels"]))
+        # Rows on the terminal show the progress themselves, and a bar would garble them.
+        advance = stack.enter_context(progress("Classifying", len(found), bar=not sys.stdout.isatty()))
+        for source, problem in found:
+            rows = [start | {"error": problem} for start in row_starts(source, regions)] if problem else next(results)
+            failures += any("error" in row for row in rows)
+            for row in rows:
+                write(row)
             advance()
+        next(results, None)  # lets the job finish
     if failures:
-        raise click.ClickException(f"{len(failures)} of {len(found)} inputs failed")
+        raise click.ClickException(f"{failures} of {len(found)} inputs failed")
+
+
+@contextmanager
+def _predictor(arguments: dict[str, Any], state: Path | None, form: str) -> Iterator["Predictor"]:
+    from tpt_fast.classifier import Classifier
+    from tpt_fast.methods import describe_method
+
+    classifier = Classifier(**arguments)
+    if form == "table":
+        method = describe_method(classifier.method)
+        click.echo(f"{classifier.engine.files.source}, {method}, {classifier.backend}", err=True)
+    if state is None:
+        yield classifier
+        return
+    stream = classifier.stream()
+    if state.exists():
+        stream.restore(state)
+    try:
+        yield stream
+    finally:
+        stream.save(state)
 
 
 def _columns(sources: Sequence[str], regions: Sequence[str], labels: Sequence[str]) -> list[Column]:
-    def width(texts: Sequence[str]) -> int:
-        return min(_WIDEST_CELL, max(wcswidth(printable(text)) for text in texts))
-
     def if_read(cell: Callable[[Row], str]) -> Callable[[Row], str]:
         return lambda row: "" if "error" in row else cell(row)
 
     def label(row: Row) -> str:
-        return f"error: {row['error']}" if "error" in row else row["label"] or _NO_LABEL
+        return f"error: {row['error']}" if "error" in row else row["label"] or NO_LABEL
 
     def runner_up(row: Row) -> str:
         others = row["top"][row["label"] is not None :]
         return f"{others[0]['label']} {others[0]['score']:.3f}" if others else ""
 
     return [
-        Column("source", width(["source", *sources[:1000]]), lambda row: row["source"]),
-        *([Column("roi", width(["roi", *regions]), lambda row: row["roi"])] if regions else []),
-        Column("label", width([_NO_LABEL, *labels]), label),
+        Column("source", widest(["source", *sources[:1000]]), lambda row: row["source"]),
+        *([Column("roi", widest(["roi", *regions]), lambda row: row["roi"])] if regions else []),
+        Column("label", widest([NO_LABEL, *labels]), label),
         Column("score", 5, if_read(lambda row: f"{row['score']:.3f}")),
         Column("cosine", 6, if_read(lambda row: f"{row['cosine']:.3f}")),
         Column("tuned", 5, if_read(lambda row: "yes" if row["tuned"] else "no")),

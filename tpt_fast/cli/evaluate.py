@@ -2,26 +2,39 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tpt_fast.cli.options import METHOD_HELP, format_option, labels_option, model_options
+from tpt_fast.cli.options import (
+    METHOD_HELP,
+    classifier_arguments,
+    executor,
+    format_option,
+    labels_option,
+    model_options,
+    ray_options,
+)
 from tpt_fast.cli.output import Column, Row, printable, row_writer
 from tpt_fast.errors import ImageError
+from tpt_fast.extras import missing_modules
 
 
 @click.command("eval")
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument(
+    "folders",
+    nargs=-1,
+    required=True,
+    metavar="FOLDER...",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+)
 @labels_option()
 @click.option(
     "--method",
     "methods",
     multiple=True,
-    default=["ensemble", "fast"],
-    help=f"Repeat it to compare several; zero-shot always runs. {METHOD_HELP}",
+    help=f"Repeat it to compare several; zero-shot always runs. {METHOD_HELP}  [default: ensemble, fast]",
 )
 @click.option(
     "--split",
@@ -29,49 +42,60 @@ from tpt_fast.errors import ImageError
     help="A CoOp split file. Its test part is read in place of class folders.",
 )
 @click.option("--half", type=click.IntRange(1, 2), help="Use one random half: choose settings on 1, and report 2.")
-@click.option("--limit", type=click.IntRange(1), help="Use this many pictures, chosen at random.")
+@click.option("--limit", type=click.IntRange(1), help="Use this many pictures of each FOLDER, chosen at random.")
+@click.option(
+    "--order",
+    type=click.Choice(["shuffled", "by-class", "few-classes", "repeated"]),
+    default="shuffled",
+    help="How the pictures reach online, ist and tda, which answer each from those before it.",
+)
+@click.option("--classes", type=click.IntRange(1), default=3, help="How many are present in few-classes.")
+@click.option("--repeats", type=click.IntRange(1, 1000), default=5, help="How often a picture comes in repeated.")
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
     help="The folder for records and charts. A run goes on from the records there.  [default: eval-NAME_OF_FOLDER]",
 )
+@ray_options
 @format_option
 @model_options
 def evaluate(
-    folder: Path,
-    labels: str,
+    folders: tuple[Path, ...],
     methods: tuple[str, ...],
     split: Path | None,
     half: int | None,
-    limit: int | None,
     out: Path | None,
     form: str,
     **settings: Any,
 ) -> None:
-    """Compare methods on FOLDER, which holds a folder of pictures for each class."""
-    from tpt_fast.evaluate import dataset
-    from tpt_fast.text.labels import read_labels
+    """Compare methods on FOLDER, which holds a folder of pictures for each class.
 
-    names = read_labels(labels)
-    samples = dataset.read_split(folder, split, names) if split else dataset.read_class_folders(folder, names)
-    samples = dataset.shuffled(samples, settings["seed"])
-    samples = (samples[half - 1 :: 2] if half else samples)[:limit]
+    Several FOLDERs follow each other in one stream, as a change of scene.
+    """
+    from tpt_fast.evaluate import dataset, orders
 
-    from tpt_fast.engine import load_engine
+    if split and len(folders) > 1:
+        raise click.UsageError("--split describes one FOLDER")
+    order = {name: settings.pop(name) for name in ("order", "limit", "classes", "repeats")}
+    execute = executor(settings.pop("ray"), settings.pop("workers"), settings["device"])
+    arguments = classifier_arguments(settings)
+    names, seed, stream = arguments["labels"], arguments["seed"], []
+    for folder in folders:
+        samples = dataset.read_split(folder, split, names) if split else dataset.read_class_folders(folder, names)
+        samples = dataset.shuffled(samples, seed)
+        stream += orders.arrange(samples[half - 1 :: 2] if half else samples, seed=seed, **order)
+
     from tpt_fast.evaluate import metrics, run
-    from tpt_fast.evaluate.records import RecordFile
-    from tpt_fast.methods import parse_method
+    from tpt_fast.methods import describe_method
     from tpt_fast.progress import progress
+    from tpt_fast.records import RecordFile
 
+    methods = methods or ("ensemble", describe_method(arguments.pop("method", "fast")))
     records: dict[str, list[Any]] = {method: [] for method in (run.BASELINE, *methods)}
-    for method in methods:
-        parse_method(method)  # a typing mistake should not wait for the model
-    title = folder.resolve().name
+    title, total = "+".join(folder.resolve().name for folder in folders), sum(sample.scored for sample in stream)
     out = out or Path(f"eval-{title}")
-    record_file = RecordFile(out / "records.jsonl")
-    engine = load_engine(*(settings.pop(name) for name in ("model", "device", "backend", "precision")))
-    with progress("Evaluating", len(samples)) as advance:
-        for outcome in run.evaluate(samples, names, engine, list(records), record_file, **settings):
+    with progress("Evaluating", total) as advance:
+        for outcome in run.evaluate(stream, arguments, list(records), RecordFile(out / "records.jsonl"), execute):
             if isinstance(outcome, ImageError):
                 click.echo(f"Left out {printable(str(outcome))}", err=True)
             else:
@@ -82,18 +106,18 @@ def evaluate(
     count = len(records[run.BASELINE])
     if count:
         summaries = [metrics.summarise(rows, records[run.BASELINE]) for rows in records.values()]
-        _save(summaries, records, f"{title}: {count} pictures, {engine.files.source}", out)
+        _save(summaries, records, f"{title}: {count} pictures, {order['order']}, {arguments['model']}", out)
         write = row_writer(form, list(summaries[0]), _columns(summaries))
         for summary in summaries:
             write(summary)
-    if count < len(samples) or not count:
-        raise click.ClickException(f"{len(samples) - count} of {len(samples)} pictures could not be read")
+    if count < total or not count:
+        raise click.ClickException(f"{total - count} of {total} pictures could not be read")
 
 
 def _save(summaries: Sequence[Row], records: Mapping[str, Any], title: str, out: Path) -> None:
     (out / "summary.json").write_text(json.dumps(summaries, indent=2))
     click.echo(f"{printable(title)}. Records are in {out}.", err=True)
-    if not find_spec("matplotlib"):
+    if missing_modules("eval"):
         click.echo("No charts were drawn: they need matplotlib, which the `eval` extra installs.", err=True)
         return
     from tpt_fast.evaluate import charts

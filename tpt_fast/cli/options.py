@@ -1,26 +1,71 @@
 """The options that commands share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+from click.core import ParameterSource
+
+from tpt_fast.extras import require_extra
+
+if TYPE_CHECKING:
+    from tpt_fast.jobs import Executor
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 METHOD_HELP = (
-    "fast, tpt, tpt-kl, tpt-vote, c-tpt, zero-shot, ensemble, average, zero or mta. "
+    "fast, tpt, tpt-kl, tpt-vote, c-tpt, zero-shot, ensemble, average, zero or mta; with memory: online, ist or tda. "
     "Settings follow a colon, as in tpt-kl:views=16,augmix=true."
 )
 
 
 def labels_option(**settings: Any) -> Callable[[Command], Command]:
-    defaults: dict[str, Any] = {"required": True, "help": "A text file with one label a line."}
+    defaults: dict[str, Any] = {
+        "help": "A text file with one label a line, or a .toml file with phrasings and example pictures."
+    }
     return click.option("--labels", metavar="FILE", **(defaults | settings))
 
 
 method_option = click.option("--method", default="fast", help=METHOD_HELP)
 
 format_option = click.option("--format", "form", type=click.Choice(["table", "jsonl", "csv"]), default="table")
+
+
+top_option = click.option("--top", type=click.IntRange(1), default=5, help="How many labels a JSON or CSV row lists.")
+
+
+def threshold_options(command: Command) -> Command:
+    score = click.option(
+        "--threshold", type=click.FloatRange(0, 1), default=0.0, help='Under this score, say "none of these".'
+    )
+    cosine = click.option(
+        "--min-cosine", type=click.FloatRange(-1, 1), default=-1.0, help="Likewise under this cosine."
+    )
+    return score(cosine(command))
+
+
+def ray_options(command: Command) -> Command:
+    address = click.option(
+        "--ray", metavar="ADDRESS", help="Share the work out on this Ray cluster, or on a `local` one."
+    )
+    workers = click.option(
+        "--workers", type=click.IntRange(1), help="With --ray.  [default: one for each GPU, or for each two CPUs]"
+    )
+    return address(workers(command))
+
+
+def executor(address: str | None, workers: int | None, device: str) -> "Executor":
+    if address is None:
+        if workers:
+            raise click.UsageError("--workers needs --ray")
+        from tpt_fast.jobs import in_this_process
+
+        return in_this_process
+    require_extra("ray")
+    from tpt_fast.cluster.executor import RayExecutor
+
+    return RayExecutor(address, workers, device)
 
 
 def _regions(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
@@ -55,15 +100,21 @@ def model_options(command: Command) -> Command:
             help="ViT-B-16, ViT-B-32, RN50, an open_clip NAME:TAG, NAME:PATH for a file of OpenAI's weights, "
             "or NAME-gelu:PATH for weights trained with plain GELU.",
         ),
+        click.option(
+            "--bundle",
+            type=click.Path(path_type=Path),
+            help="A folder from `tpt-fast export`. It holds the model, and default labels and settings.",
+        ),
         click.option("--device", default="auto", help="auto, cpu, cuda or cuda:N."),
         click.option("--seed", default=0, help="Chooses the random crops."),
         click.option("--prompt", default="a photo of a {}.", help="The words around each label."),
-        click.option("--coop", metavar="FILE", help="A CoOp checkpoint to start tuning from."),
+        click.option(
+            "--coop", type=click.Path(resolve_path=True), metavar="FILE", help="A CoOp checkpoint to start tuning from."
+        ),
         click.option(
             "--fit",
             type=click.Choice(["crop", "pad", "squash"]),
-            default="crop",
-            help="How a picture is made square; crop keeps only its middle.",
+            help="How a picture is made square; crop keeps only its middle.  [default: crop, and squash in watch]",
         ),
         click.option(
             "--backend",
@@ -81,3 +132,23 @@ def model_options(command: Command) -> Command:
     for option in reversed(options):
         command = option(command)
     return command
+
+
+def classifier_arguments(options: dict[str, Any]) -> dict[str, Any]:
+    """`Classifier`'s arguments from the shared options. Those that were typed win over a bundle's."""
+    from tpt_fast.models.source import ModelSource
+    from tpt_fast.text.label_files import read_labels
+
+    arguments, context = dict(options), click.get_current_context()
+    bundle, labels = arguments.pop("bundle"), arguments.pop("labels")
+    if bundle is None and labels is None:
+        raise click.UsageError("Missing option '--labels'. Only a --bundle brings its own.")
+    if labels is not None:
+        arguments["labels"] = read_labels(labels) if isinstance(labels, str) else labels
+    if bundle is None:
+        return arguments | {"model": ModelSource.parse(arguments["model"])}
+
+    from tpt_fast.bundle import read_bundle
+
+    typed = {name for name in arguments if context.get_parameter_source(name) is not ParameterSource.DEFAULT}
+    return read_bundle(bundle, {name: arguments[name] for name in typed})

@@ -4,11 +4,15 @@ import csv
 import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 from wcwidth import wcswidth
 
 Row = Mapping[str, Any]
+
+NO_LABEL = "(none of these)"
+
+_WIDEST_CELL = 60
 
 
 class Column(NamedTuple):
@@ -21,15 +25,16 @@ def row_writer(form: str, fields: Sequence[str], columns: Sequence[Column]) -> C
     """Prints the header now. `fields` are CSV's columns, and `columns` the table's."""
     # A file name may hold bytes that are no text. Machine formats are UTF-8 whatever the locale.
     encoding = None if form == "table" else "utf-8"
-    if hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    out = sys.stdout  # held, since it is later led away from libraries that print
+    if hasattr(out, "reconfigure"):
+        out.reconfigure(encoding=encoding, errors="backslashreplace")
     if form == "jsonl":
-        return lambda row: print(json.dumps(row, ensure_ascii=False), flush=True)
+        return lambda row: print(json.dumps(row, ensure_ascii=False), file=out, flush=True)
     if form == "csv":
-        _print_csv(fields)
-        return lambda row: _print_csv([row.get(field) for field in fields])
-    _print_cells([column.title for column in columns], columns)
-    return lambda row: _print_cells([column.cell(row) for column in columns], columns)
+        _print_csv(fields, out)
+        return lambda row: _print_csv([row.get(field) for field in fields], out)
+    _print_cells([column.title for column in columns], columns, out)
+    return lambda row: _print_cells([column.cell(row) for column in columns], columns, out)
 
 
 def printable(text: str) -> str:
@@ -37,15 +42,19 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c in "\u200c\u200d" else ascii(c)[1:-1] for c in text)
 
 
-def _print_cells(cells: Sequence[str], columns: Sequence[Column]) -> None:
+def widest(texts: Sequence[str]) -> int:
+    return min(_WIDEST_CELL, max(wcswidth(printable(text)) for text in texts))
+
+
+def _print_cells(cells: Sequence[str], columns: Sequence[Column], out: TextIO) -> None:
     texts = map(printable, cells)
     padded = (text + " " * (column.width - wcswidth(text)) for text, column in zip(texts, columns, strict=True))
-    print("  ".join(padded).rstrip(), flush=True)
+    print("  ".join(padded).rstrip(), file=out, flush=True)
 
 
-def _print_csv(values: Sequence[Any]) -> None:
-    csv.writer(sys.stdout, lineterminator="\n").writerow(map(_csv_cell, values))
-    sys.stdout.flush()
+def _print_csv(values: Sequence[Any], out: TextIO) -> None:
+    csv.writer(out, lineterminator="\n").writerow(map(_csv_cell, values))
+    out.flush()
 
 
 def _csv_cell(value: Any) -> Any:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tpt_fast.evaluate.metrics import calibration_error, score_bins
-from tpt_fast.evaluate.records import Record
+from tpt_fast.records import Record
 
 
 def new_chart(title: str, x_label: str, y_label: str) -> tuple[Figure, Axes]:

@@ -17,6 +17,7 @@ class Sample(NamedTuple):
     name: str
     """The path below the data set's folder."""
     label: str
+    scored: bool = True
 
 
 def read_class_folders(folder: Path, labels: Sequence[str]) -> list[Sample]:
@@ -49,7 +50,11 @@ def read_split(folder: Path, split: Path, labels: Sequence[str]) -> list[Sample]
 
 def shuffled(samples: Sequence[Sample], seed: int) -> list[Sample]:
     """A random order that is the same on any machine, and that adding pictures does not disturb."""
-    return sorted(samples, key=lambda s: xxhash.xxh3_64_intdigest(f"{seed} {s.name}".encode(errors="replace")))
+    return sorted(samples, key=lambda sample: random_rank(sample.name, seed))
+
+
+def random_rank(name: str, seed: int) -> int:
+    return xxhash.xxh3_64_intdigest(f"{seed} {name}".encode(errors="replace"))
 
 
 def _samples(folder: Path, entries: list[tuple[str, str]], labels: Sequence[str], kind: str) -> list[Sample]:

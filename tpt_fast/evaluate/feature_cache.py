@@ -17,6 +17,7 @@ from tpt_fast.errors import ModelError
 from tpt_fast.vision.encoders import max_batch
 from tpt_fast.vision.views import Request, ViewFeatures
 
+_TABLE = "CREATE TABLE IF NOT EXISTS features (encoder, picture, view, feature, UNIQUE (encoder, picture, view))"
 _FIRST_TIMINGS = 3
 _HITS_A_TIMING = 200
 
@@ -29,14 +30,13 @@ class FeatureCache:
         self.seconds_saved = 0.0
         """What the calls so far would have taken without the cache, less what they took."""
         self._path = cache_root() / engine.files.cache_name / "features.sqlite"
-        self._database = sqlite3.connect(self._path, timeout=60)
-        with self._transaction() as database:
-            database.execute(
-                "CREATE TABLE IF NOT EXISTS features (encoder, picture, view, feature, UNIQUE (encoder, picture, view))"
-            )
+        self._database: sqlite3.Connection | None = None
 
     def close(self) -> None:
-        self._database.close()
+        """It opens again if it is used again."""
+        if self._database:
+            self._database.close()
+        self._database = None
 
     def around(self, encode: ViewFeatures) -> ViewFeatures:
         """For `Engine.wrapped`."""
@@ -55,6 +55,10 @@ class FeatureCache:
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
+            if self._database is None:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                self._database = sqlite3.connect(self._path, timeout=60, check_same_thread=False)
+                self._database.execute(_TABLE)
             with self._database:
                 yield self._database
         except sqlite3.Error as error:

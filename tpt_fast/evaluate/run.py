@@ -1,84 +1,57 @@
-"""Runs several methods over the same pictures and the same views."""
+"""One evaluation: it reuses the records that still hold, and has the rest made."""
 
-import time
+import functools
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor
-
-from tpt_fast.cache import checksum, key_of
-from tpt_fast.classifier import Classifier
-from tpt_fast.engine import Engine
+from tpt_fast.cache import key_of
 from tpt_fast.errors import ImageError
 from tpt_fast.evaluate.dataset import Sample
-from tpt_fast.evaluate.feature_cache import FeatureCache
-from tpt_fast.evaluate.records import Record, RecordFile
-from tpt_fast.results import Prediction
-from tpt_fast.vision.decode import decode
+from tpt_fast.evaluate.trials import Outcome, Trial, TrialRunner
+from tpt_fast.jobs import Executor, file_stamp, in_this_process, job_key
+from tpt_fast.methods import has_memory
+from tpt_fast.records import RecordFile
 
 BASELINE = "zero-shot"
 
 
 def evaluate(
     samples: Sequence[Sample],
-    labels: Sequence[str],
-    engine: Engine,
+    arguments: dict[str, Any],
     methods: Sequence[str],
     records: RecordFile,
-    **settings: Any,
-) -> Iterator[dict[str, Record] | ImageError]:
-    """For each sample, its record under each method, or why it cannot be read. `settings` go to `Classifier`."""
-    with closing(FeatureCache(engine)) as cache:
-        first = Classifier(labels, engine.wrapped(cache.around), BASELINE, **settings)
-        classifiers = {method: first.with_method(method) for method in methods}
-        coop = settings.get("coop")
-        setup = _code_key(), engine.files.source.key, labels, sorted(settings.items()), coop and checksum(Path(coop))
-        setups = {name: key_of(setup, name, repr(each.method), each.backend) for name, each in classifiers.items()}
-        for sample in samples:
-            keys = {method: key_of(setups[method], sample, _stamp(sample.path)) for method in methods}
-            found = {method: record for method in methods if (record := records.find(keys[method]))}
-            if missing := [method for method in methods if method not in found]:
-                start = time.perf_counter()
-                try:
-                    picture = decode(sample.path)
-                except ImageError as error:
-                    yield ImageError(f"{sample.path}: {error}")
-                    continue
-                decoding = time.perf_counter() - start
-                for method in missing:
-                    prediction, seconds = _timed(classifiers[method], picture, cache)
-                    found[method] = records.add(keys[method], _record(sample, method, prediction, decoding + seconds))
-            yield found
-
-
-def _timed(classifier: Classifier, picture: Tensor, cache: FeatureCache) -> tuple[Prediction, float]:
-    """The time is what the picture would have taken with no feature cache."""
-    start, cache.seconds_saved = time.perf_counter(), 0.0
-    return classifier.classify(picture), time.perf_counter() - start + cache.seconds_saved
-
-
-def _record(sample: Sample, method: str, prediction: Prediction, seconds: float) -> Record:
-    votes = prediction.view_votes
-    return {
-        **prediction.row(sample.path),
-        "method": method,
-        "truth": sample.label,
-        "correct": prediction.label == sample.label,
-        "in_top5": any(label == sample.label for label, _ in prediction.top(5)),
-        "disagreement": None if votes is None else len(set(votes[votes >= 0].tolist())) > 1,
-        "seconds": seconds,
+    execute: Executor = in_this_process,
+) -> Iterator[Outcome]:
+    """An outcome for each scored sample, in order. `arguments` are `Classifier`'s."""
+    setup, stamps = job_key(arguments), [(sample, file_stamp(sample.path)) for sample in samples]
+    keys = {method: _keys(key_of(setup, method), stamps, has_memory(method)) for method in methods}
+    lacking = {
+        method: {
+            place for place, sample in enumerate(samples) if sample.scored and not records.find(keys[method][place])
+        }
+        for method in methods
     }
+    # A memory is built again by going through all the pictures before the last one that lacks its record.
+    needed = {m: range(max(places, default=-1) + 1) if has_memory(m) else places for m, places in lacking.items()}
+    trials = [
+        Trial(sample, Path(sample.path).absolute(), [m for m in methods if place in needed[m]])
+        for place, sample in enumerate(samples)
+    ]
+    runner = functools.partial(TrialRunner, arguments, methods)
+    outcomes = execute(runner, [trial for trial in trials if trial.methods], any(map(has_memory, methods)))
+    for place, trial in enumerate(trials):
+        made = next(outcomes) if trial.methods else {}
+        if not trial.sample.scored:
+            continue
+        if isinstance(made, ImageError):
+            yield made
+        else:
+            yield {m: records.find(keys[m][place]) or records.add(keys[m][place], made[m]) for m in methods}
+    next(outcomes, None)  # lets the executor finish
 
 
-def _code_key() -> str:
-    """Records that other code made are not reused."""
-    return key_of(*map(checksum, sorted(Path(__file__).parent.parent.rglob("*.py"))))
-
-
-def _stamp(path: str) -> tuple[int, int] | None:
-    with suppress(OSError):  # decoding reports it
-        status = Path(path).stat()
-        return status.st_size, status.st_mtime_ns
-    return None
+def _keys(setup: str, stamps: Sequence[Any], chained: bool) -> list[str]:
+    """An answer from memory depends on every picture before it too."""
+    return list(accumulate(stamps, key_of, initial=setup))[1:] if chained else [key_of(setup, each) for each in stamps]

@@ -7,12 +7,30 @@ from tpt_fast.errors import SettingsError
 from tpt_fast.methods.average import Average
 from tpt_fast.methods.base import Method
 from tpt_fast.methods.fast import Fast
+from tpt_fast.methods.ist import Ist
+from tpt_fast.methods.memory import MemoryMethod
 from tpt_fast.methods.mta import Mta
+from tpt_fast.methods.online import Online
+from tpt_fast.methods.tda import Tda
 from tpt_fast.methods.tpt import Tpt
 from tpt_fast.methods.zero import Zero
 from tpt_fast.methods.zero_shot import Ensemble, ZeroShot
 
-__all__ = ["METHODS", "Average", "Ensemble", "Fast", "Method", "Mta", "Tpt", "Zero", "ZeroShot", "parse_method"]
+__all__ = [
+    "METHODS",
+    "Average",
+    "Ensemble",
+    "Fast",
+    "Ist",
+    "Method",
+    "Mta",
+    "Online",
+    "Tda",
+    "Tpt",
+    "Zero",
+    "ZeroShot",
+    "parse_method",
+]
 
 DEFAULT_METHOD = "fast"
 
@@ -27,6 +45,9 @@ METHODS: dict[str, Method] = {
     "tpt-kl": Tpt(kl=0.1),
     "tpt-vote": Tpt(selection="vote"),
     "c-tpt": Tpt(dispersion=50.0),
+    "online": Online(),
+    "ist": Ist(),
+    "tda": Tda(),
 }
 
 _TRUTH = {"true": True, "false": False}
@@ -50,4 +71,31 @@ def parse_method(method: str | Method) -> Method:
             settings[key] = _TRUTH[text.lower()] if kind is bool else kind(text)
         except (KeyError, ValueError):
             raise SettingsError(f"write {key}=VALUE with a value like {defaults[key]}, not {text!r}") from None
-    return dataclasses.replace(METHODS[name], **settings)
+    return build_method(name, settings)
+
+
+def has_memory(method: str | Method) -> bool:
+    return isinstance(parse_method(method), MemoryMethod)
+
+
+def method_name(method: Method) -> str:
+    """The first name of its kind, from which `build_method` and its settings make it again."""
+    return next((name for name, known in METHODS.items() if type(known) is type(method)), type(method).__name__)
+
+
+def describe_method(method: str | Method) -> str:
+    """As `--method` would take it."""
+    if isinstance(method, str):
+        return method
+    if exact := [name for name, known in METHODS.items() if known == method]:
+        return exact[0]
+    name = method_name(method)
+    changed = (
+        f"{key}={value}" for key, value in vars(method).items() if getattr(METHODS.get(name), key, None) != value
+    )
+    return f"{name}:{','.join(changed)}"
+
+
+def build_method(name: str, settings: dict[str, Any]) -> Method:
+    frozen = {key: tuple(value) if isinstance(value, list) else value for key, value in settings.items()}
+    return dataclasses.replace(METHODS[name], **frozen)

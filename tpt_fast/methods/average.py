@@ -17,14 +17,14 @@ class Average(ConfidentViews):
         text = labels.features
 
         def answer(pictures: Pictures) -> Answers:
-            view_logits = labels.logits(self.view_features(pictures), text)  # [B, N, C]
+            features = self.view_features(pictures)
+            view_logits = labels.logits(features, text)  # [B, N, C]
             batch, views, _ = view_logits.shape
             count = self.kept_count(views)
             kept = labels.device.kernels.select_views(view_logits, count, "entropy")
             log_p = view_logits.log_softmax(-1).masked_fill(~kept[..., None], -math.inf)
             logits = log_p.logsumexp(1) - math.log(count)
-            untuned = view_logits[:, 0]
-            scores = calibrated_scores(logits, untuned)
-            return Answers(logits, scores, untuned, [False] * batch, [views] * batch, kept_votes(view_logits, kept))
+            scores, cosines = calibrated_scores(logits, view_logits[:, 0]), features[:, 0] @ text.T
+            return Answers(logits, scores, cosines, [False] * batch, [views] * batch, kept_votes(view_logits, kept))
 
         return answer

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from tpt_fast.errors import SettingsError
 from tpt_fast.text.label_set import LabelSet
-from tpt_fast.vision.crops import RandomCrops
+from tpt_fast.vision.crops import RandomCrops, ViewPlan
 from tpt_fast.vision.pictures import Pictures
 
 MAX_VIEWS = 256
@@ -23,7 +23,7 @@ class Answers(NamedTuple):
 
     logits: Tensor  # [B, C]
     scores: Tensor  # [B, C], calibrated probabilities
-    untuned: Tensor  # [B, C], view 0's logits before any adaptation
+    cosines: Tensor  # [B, C], of view 0 to the labels' words before any adaptation
     tuned: Sequence[bool]
     views: Sequence[int]
     view_votes: Tensor | None = None  # [B, N]: each kept view's class, -1 for the others
@@ -32,20 +32,8 @@ class Answers(NamedTuple):
 Answerer: TypeAlias = Callable[[Pictures], Answers]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Method(ABC):
-    @property
-    def views_at_once(self) -> int:
-        """How many views of every picture it asks for first. Batches are sized by it."""
-        return 1
-
-    @property
-    def uses_drafts(self) -> bool:
-        return False
-
-    @abstractmethod
-    def prepare(self, labels: LabelSet) -> Answerer:
-        """Does the work that depends on the labels alone."""
+class Checked:
+    """Settings that check their own fields."""
 
     def _require(self, name: str, low: float, high: float = math.inf, *, whole: bool = False) -> None:
         value = getattr(self, name)
@@ -56,6 +44,31 @@ class Method(ABC):
         if not valid:
             bounds = f"of {low} or more" if high == math.inf else f"from {low} to {high}"
             raise SettingsError(f"{name} must be a {'whole ' * whole}number {bounds}, not {value!r}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Method(Checked, ABC):
+    @property
+    def views_at_once(self) -> int:
+        """How many views of every picture it asks for first. Batches are sized by it."""
+        return 1
+
+    @property
+    def uses_drafts(self) -> bool:
+        return False
+
+    @property
+    def uses_clean_view(self) -> bool:
+        return True
+
+    @property
+    def view_plan(self) -> ViewPlan | None:
+        """The views that it may take beside view 0."""
+        return None
+
+    @abstractmethod
+    def prepare(self, labels: LabelSet) -> Answerer:
+        """Does the work that depends on the labels alone."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,9 +85,13 @@ class ManyViews(Method):
     def views_at_once(self) -> int:
         return self.views
 
+    @property
+    def view_plan(self) -> ViewPlan:
+        return RandomCrops(self.views - 1, augmix=self.augmix)
+
     def view_features(self, pictures: Pictures) -> Tensor:
         """[B, N, E]"""
-        return pictures.features(RandomCrops(self.views - 1, augmix=self.augmix))
+        return pictures.features(self.view_plan)
 
 
 @dataclass(frozen=True, kw_only=True)

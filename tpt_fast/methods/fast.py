@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from tpt_fast.methods.base import Answerer, Answers, Method
-from tpt_fast.methods.zero_shot import TEMPLATES
+from tpt_fast.methods.zero_shot import best_text
 from tpt_fast.text.label_set import LabelSet
-from tpt_fast.text.step import tune
-from tpt_fast.vision.crops import WholeMirrored
+from tpt_fast.text.step import contest_step
+from tpt_fast.vision.crops import ViewPlan, WholeMirrored
 from tpt_fast.vision.pictures import Pictures
 from tpt_fast_kernels.specs import AdamW, Loss
 
@@ -43,28 +43,30 @@ class Fast(Method):
     def uses_drafts(self) -> bool:
         return self.int8
 
+    @property
+    def view_plan(self) -> ViewPlan:
+        return WholeMirrored()
+
     def prepare(self, labels: LabelSet) -> Answerer:
         labels.check_tunable()
-        # Seven general templates would drown a prompt that the user wrote or learnt.
-        text = labels.features if labels.has_own_prompt else labels.ensemble(TEMPLATES)
+        text = best_text(labels)
+        return lambda pictures: self.answer(labels, text, pictures, pictures.features())
 
-        def answer(pictures: Pictures) -> Answers:
-            clean = pictures.features()  # [B, 1, E]
-            untuned = labels.logits(clean[:, 0], text)
-            logits, tuned, counts = self._look_again(labels, text, pictures, clean, untuned.clone())
-            return Answers(logits, logits.softmax(-1), untuned, tuned, counts)
-
-        return answer
+    def answer(self, labels: LabelSet, text: Tensor, pictures: Pictures, clean: Tensor) -> Answers:
+        """`clean` [B, 1, E] holds the pictures' view 0."""
+        logits, tuned, counts = self._look_again(labels, text, pictures, clean)
+        return Answers(logits, logits.softmax(-1), clean[:, 0] @ text.T, tuned, counts)
 
     def _look_again(
-        self, labels: LabelSet, text: Tensor, pictures: Pictures, clean: Tensor, logits: Tensor
+        self, labels: LabelSet, text: Tensor, pictures: Pictures, clean: Tensor
     ) -> tuple[Tensor, list[bool], list[int]]:
-        """View 0's `logits` with the close calls revised, whether each picture was tuned, and its view count."""
+        """View 0's logits with the close calls revised, whether each picture was tuned, and its view count."""
+        logits = labels.logits(clean[:, 0], text)
         tuned, counts = [False] * len(logits), [1] * len(logits)
         if not (close := self._close_calls(logits)):
             return logits, tuned, counts
         again = pictures.subset(close)
-        extra = (again.drafts() if self.int8 else again).features(WholeMirrored(), clean=False)
+        extra = (again.drafts() if self.int8 else again).features(self.view_plan, clean=False)
         views = torch.cat([clean[close], extra], dim=1) if extra.numel() else clean[close]  # [B', N, E]
         view_logits = labels.logits(views, text)
         means = view_logits.mean(1)
@@ -81,15 +83,10 @@ class Fast(Method):
         return (best - second < self.margin).nonzero()[:, 0].tolist()
 
     def _step(self, labels: LabelSet, views: Tensor, view_logits: Tensor) -> Tensor:
-        """What one step does to each picture's logits [B, C]: zero outside its contenders, and on average inside."""
-        batch, count, classes = view_logits.shape
+        """What one step does to each picture's logits [B, C]."""
+        _, count, classes = view_logits.shape
         contenders = view_logits.mean(1).topk(min(self.contenders, classes)).indices  # [B, K]
         contest = view_logits.gather(2, contenders[:, None].expand(-1, count, -1))  # [B, N, K]
         _, logit_gradient, _ = labels.device.kernels.loss_gradient(contest, Loss(keep=count, kl=self.kl), None)
         logit_gradient -= self.attraction / count * contest.softmax(-1)  # of the views' mean log-sum-exp
-        gradient = labels.logit_scale * (logit_gradient.mT @ views).flatten(0, 1)
-
-        start = labels.start_for(contenders.tolist())
-        moved = (tune(start, lambda _: gradient, AdamW(self.lr)) - start.features).unflatten(0, (batch, -1))
-        change = labels.logits(views, moved).mean(1)
-        return view_logits.new_zeros(batch, classes).scatter_(1, contenders, change - change.mean(1, keepdim=True))
+        return contest_step(labels, views, contenders, logit_gradient, AdamW(self.lr))

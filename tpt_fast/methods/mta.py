@@ -26,7 +26,7 @@ class Mta(ManyViews):
             batch, views, _ = features.shape
             view_logits = labels.logits(features, text)
             logits = labels.logits(find_mode(features, view_logits.softmax(-1)), text)
-            return Answers(logits, logits.softmax(-1), view_logits[:, 0], [False] * batch, [views] * batch)
+            return Answers(logits, logits.softmax(-1), features[:, 0] @ text.T, [False] * batch, [views] * batch)
 
         return answer
 

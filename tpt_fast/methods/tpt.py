@@ -45,13 +45,13 @@ class Tpt(ConfidentViews):
         def answer(pictures: Pictures) -> Answers:
             features = self.view_features(pictures)
             batch, views, _ = features.shape
-            logits, scores, untuned, votes = map(torch.stack, zip(*map(step, features), strict=True))
-            return Answers(logits, scores, untuned, [True] * batch, [views] * batch, votes)
+            logits, scores, cosines, votes = map(torch.stack, zip(*map(step, features), strict=True))
+            return Answers(logits, scores, cosines, [True] * batch, [views] * batch, votes)
 
         return answer
 
     def step(self, labels: LabelSet, start: ForwardPass, views: Tensor) -> tuple[Tensor, ...]:
-        """From one picture's view features [N, E] to its logits, scores, untuned logits and votes."""
+        """From one picture's view features [N, E] to its logits, scores, cosines and votes."""
         loss = Loss(self.kept_count(len(views)), self.selection, self.entropy, self.kl)
         untuned = labels.logits(views, start.features)  # [N, C]
         kept: Tensor | None = None  # chosen in the first step, and reused in any others
@@ -65,7 +65,7 @@ class Tpt(ConfidentViews):
 
         logits = labels.logits(views[0], tune(start, feature_gradient, AdamW(self.lr), self.steps))
         assert kept is not None
-        return logits, calibrated_scores(logits, untuned[0]), untuned[0], kept_votes(untuned, kept[0])
+        return logits, calibrated_scores(logits, untuned[0]), start.features @ views[0], kept_votes(untuned, kept[0])
 
 
 def _dispersion_gradient(text: Tensor) -> Tensor:

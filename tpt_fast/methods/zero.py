@@ -20,7 +20,8 @@ class Zero(ConfidentViews):
         text = labels.features
 
         def answer(pictures: Pictures) -> Answers:
-            view_logits = labels.logits(self.view_features(pictures), text)  # [B, N, C]
+            features = self.view_features(pictures)
+            view_logits = labels.logits(features, text)  # [B, N, C]
             batch, views, _ = view_logits.shape
             kept = labels.device.kernels.select_views(view_logits, self.kept_count(views), "entropy")
             p, votes = view_logits.softmax(-1), view_logits.argmax(-1)
@@ -29,8 +30,7 @@ class Zero(ConfidentViews):
             rank = torch.special.entr(p).sum(-1).argsort(dim=-1, stable=True).argsort(dim=-1)
             claim = torch.zeros_like(counts).scatter_reduce_(1, votes, (views - rank).float() * ~kept, "amax")
             logits = counts + (claim + p.mean(1) / 2) / (views + 1)
-            untuned = view_logits[:, 0]
-            scores = calibrated_scores(logits, untuned)
-            return Answers(logits, scores, untuned, [False] * batch, [views] * batch, kept_votes(view_logits, kept))
+            scores, cosines = calibrated_scores(logits, view_logits[:, 0]), features[:, 0] @ text.T
+            return Answers(logits, scores, cosines, [False] * batch, [views] * batch, kept_votes(view_logits, kept))
 
         return answer

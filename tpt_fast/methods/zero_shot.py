@@ -20,14 +20,20 @@ TEMPLATES = (
 )
 
 
+def best_text(labels: LabelSet) -> Tensor:
+    """The template ensemble, unless the user wrote or learnt a prompt: seven general templates would drown it."""
+    return labels.features if labels.has_own_prompt else labels.ensemble(TEMPLATES)
+
+
 @dataclass(frozen=True, kw_only=True)
 class ZeroShot(Method):
     def prepare(self, labels: LabelSet) -> Answerer:
         text = self._text(labels)
 
         def answer(pictures: Pictures) -> Answers:
-            logits = labels.logits(pictures.features()[:, 0], text)
-            return Answers(logits, logits.softmax(-1), logits, [False] * len(logits), [1] * len(logits))
+            clean = pictures.features()[:, 0]
+            logits = labels.logits(clean, text)
+            return Answers(logits, logits.softmax(-1), clean @ text.T, [False] * len(logits), [1] * len(logits))
 
         return answer
 

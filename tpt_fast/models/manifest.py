@@ -7,6 +7,7 @@ from pathlib import Path
 MANIFEST_FILE = "manifest.json"
 TEXT_FILE = "text.safetensors"
 GRAPH_FILE = "image.onnx"
+LABEL_FEATURES_FILE = "labels.safetensors"
 
 
 @dataclass(frozen=True)

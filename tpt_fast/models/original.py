@@ -43,6 +43,10 @@ def load_tokenizer(source: ModelSource) -> SimpleTokenizer:
     return tokenizer
 
 
+def model_config(source: ModelSource) -> dict[str, Any]:
+    return open_clip.get_model_config(_architecture(source))
+
+
 def text_tower(model: Any) -> Any:
     return getattr(model, "text", model)
 

@@ -15,7 +15,7 @@ from torch import nn
 from tpt_fast.device import DTYPES
 from tpt_fast.errors import ModelError
 from tpt_fast.models.manifest import GRAPH_FILE, TEXT_FILE, Manifest
-from tpt_fast.models.original import load_original, load_tokenizer, text_tower
+from tpt_fast.models.original import load_original, load_tokenizer, model_config, text_tower
 from tpt_fast.models.source import ModelSource
 from tpt_fast_export.int8 import Int8Ops, smooth_outliers
 from tpt_fast_export.ops import FusedAttentionOps, FusedOps, PlainOps
@@ -77,6 +77,18 @@ def write_image(source: ModelSource, precision: str, operators: str, folder: Pat
         raise ModelError(f"{source} in {precision}: {error}") from error
 
 
+def write_original(source: ModelSource, folder: Path) -> None:
+    """As an open_clip folder. Weights that fp16 holds exactly, as most of OpenAI's, take half the room."""
+    model = load_original(source)
+    weights = {
+        name: (value.half() if value.is_floating_point() and value.half().float().equal(value) else value).contiguous()
+        for name, value in model.state_dict().items()
+    }
+    save_file(weights, folder / "open_clip_model.safetensors")
+    config = {"model_cfg": model_config(source), "preprocess_cfg": model.visual.preprocess_cfg}
+    (folder / "open_clip_config.json").write_text(json.dumps(config))
+
+
 def _image_size(visual: Any) -> int:
     size = visual.image_size
     return size[0] if isinstance(size, tuple | list) else size
@@ -89,6 +101,8 @@ def main() -> None:
     try:
         if part == "text":
             write_text(ModelSource(*fields), Path(folder))
+        elif part == "original":
+            write_original(ModelSource(*fields), Path(folder))
         else:
             precision, operators = part.split("-")
             write_image(ModelSource(*fields), precision, operators, Path(folder))

@@ -6,6 +6,7 @@ from pathlib import Path
 from tpt_fast.cache import checksum, key_of
 from tpt_fast.errors import ModelError
 
+DEFAULT_MODEL = "ViT-B-16"
 RANDOM_TAG = "random"
 
 _WEIGHT_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin", ".ckpt")
@@ -19,6 +20,8 @@ class ModelSource:
     """An open_clip tag, `random`, or the path of a file."""
     key: str
     """Identifies the weights: by content if they are local, by name if they are published."""
+    bundled: str | None = None
+    """The folder in a bundle that holds the model's prepared parts. Nothing is then downloaded or built."""
 
     @classmethod
     def parse(cls, name: str) -> "ModelSource":

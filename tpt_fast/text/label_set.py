@@ -13,10 +13,12 @@ from torch import Tensor
 
 from tpt_fast import cache
 from tpt_fast.errors import SettingsError
+from tpt_fast.models.store import ModelFiles
 from tpt_fast.progress import progress
+from tpt_fast.text.examples import Examples
 from tpt_fast.text.labels import Labels
 from tpt_fast.text.packed import ForwardPass, PackedPrompts
-from tpt_fast.text.prompts import DEFAULT_TEMPLATE, Tokens, read_coop_context, slot, split_template, tokenize
+from tpt_fast.text.prompts import DEFAULT_TEMPLATE, Phrasings, read_coop_context, slot, split_template, tokenize
 from tpt_fast.text.tokenizer import Tokenizer
 from tpt_fast.text.tower import TextTower
 
@@ -27,14 +29,23 @@ _TASK = "Encoding labels"
 
 class LabelSet:
     def __init__(
-        self, labels: Labels, tower: TextTower, cache_name: str, template: str, coop: str | os.PathLike[str] | None
+        self,
+        labels: Labels,
+        tower: TextTower,
+        files: ModelFiles,
+        template: str,
+        coop: str | os.PathLike[str] | None,
+        examples: Examples | None = None,
     ) -> None:
         self.labels = labels
         self.tower = tower
         self.device = tower.device
         self.template = template
         self.has_own_prompt = coop is not None or template != DEFAULT_TEMPLATE
-        self._cache_name = f"{cache_name}/labels"
+        self.examples = examples
+        self.encoded: dict[str, Tensor] = {}
+        """The text features that have been needed so far, by a key of all that they depend on."""
+        self._files = files
         self._tokenizer = Tokenizer(tower.manifest.text_cleaning)
         before, after = split_template(template)
         if coop is None:
@@ -52,7 +63,9 @@ class LabelSet:
         return self.tower.manifest.logit_scale
 
     def logits(self, images: Tensor, text: Tensor) -> Tensor:
-        return self.logit_scale * (images @ text.mT)
+        """Of unit image features [..., E], under the text features [C, E] of all labels."""
+        logits = self.logit_scale * (images @ text.T)
+        return logits if self.examples is None else logits + self.examples.evidence(images, len(self))
 
     @functools.cached_property
     def features(self) -> Tensor:
@@ -77,9 +90,13 @@ class LabelSet:
 
     def start_for(self, choices: Sequence[Sequence[int]]) -> ForwardPass:
         """One forward pass for several pictures, each with its own labels and its own copy of the context."""
+        if len(choices) == 1 and list(choices[0]) == list(range(len(self))):
+            return self.start
         rows = len(self.context)
         prompts = [
-            tuple(token - picture * rows if token < 0 else token for token in self.prompts[label])
+            tuple(
+                tuple(token - picture * rows if token < 0 else token for token in each) for each in self.prompts[label]
+            )
             for picture, chosen in enumerate(choices)
             for label in chosen
         ]
@@ -89,10 +106,17 @@ class LabelSet:
         if not len(self.context):
             raise SettingsError(f"tuning changes the words before the label, and {self.template!r} has none")
 
-    def _tokenize(self, lead: Sequence[int], after: str) -> list[Tokens]:
+    def _tokenize(self, lead: Sequence[int], after: str) -> list[Phrasings]:
         return tokenize(self.labels, lead, after, self._tokenizer, self.tower.manifest.max_tokens)
 
-    def _mean_features(self, groups: list[list[Tokens]]) -> Tensor:
+    def _mean_features(self, groups: list[list[Phrasings]]) -> Tensor:
+        key = cache.key_of(groups, self.context.tolist(), self.device.precision)
+        features = self._files.bundled_label_features(key)
+        features = self._cached_or_computed(key, groups) if features is None else features
+        self.encoded[key] = features.to(self.device.where, copy=True)
+        return self.encoded[key]
+
+    def _cached_or_computed(self, key: str, groups: list[list[Phrasings]]) -> Tensor:
         @functools.cache
         def compute() -> Tensor:
             features = []
@@ -106,9 +130,9 @@ class LabelSet:
             (folder / "features").write_bytes(save({"features": compute().cpu()}))
 
         if len(groups) * len(self) >= _MIN_PROMPTS_TO_STORE:
-            key = cache.key_of(groups, self.context.tolist(), self.device.precision)
+            shelf = f"{self._files.cache_name}/labels"
             with suppress(OSError):  # a full or read-only disk costs only time
-                stored = (cache.entry(f"{self._cache_name}/{key}", write) / "features").read_bytes()
-                cache.prune(self._cache_name, _STORED_LABEL_SETS)
-                return load(stored)["features"].to(self.device.where, copy=True)
+                stored = (cache.entry(f"{shelf}/{key}", write) / "features").read_bytes()
+                cache.prune(shelf, _STORED_LABEL_SETS)
+                return load(stored)["features"]
         return compute()

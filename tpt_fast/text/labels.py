@@ -1,53 +1,70 @@
-"""Label names, from a list or from a file as people save it."""
+"""Labels, checked and cleaned."""
 
 import collections
 import os
 import unicodedata
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tpt_fast.errors import LabelError
 
+if TYPE_CHECKING:
+    from tpt_fast.vision.decode import ImageInput
+
 MAX_LABELS = 20_000
-MAX_FILE_BYTES = 16 * 2**20
+MAX_EXAMPLES = 1_000
+
+
+@dataclass(frozen=True)
+class Label:
+    """A label that is more than its name."""
+
+    name: str
+    phrasings: Sequence[str] = ()
+    """What the model reads in place of the name."""
+    examples: Sequence["ImageInput"] = ()
+    """Pictures of it, framed like those that will be classified. Arrays are RGB."""
 
 
 class Labels(tuple[str, ...]):
     """Two or more clean names that remember where they came from, for error messages."""
 
-    _path: str | None
-    _numbers: list[int]
+    phrasings: list[tuple[str, ...]]
+    """What the model reads for each label: its name, unless it was given others."""
+    examples: list[tuple["ImageInput", ...]]
+    _origins: list[str]
 
     @classmethod
-    def of(cls, names: Iterable[str]) -> "Labels":
-        if isinstance(names, Labels):
-            return names
-        if isinstance(names, str | bytes | os.PathLike) or not isinstance(names, Iterable):
-            raise LabelError("labels must be a list of names; use read_labels(path) for a file")
-        return cls._checked(enumerate(names, 1), None)
+    def of(cls, labels: Iterable[str | Label]) -> "Labels":
+        if isinstance(labels, Labels):
+            return labels
+        if isinstance(labels, str | bytes | os.PathLike | dict) or not isinstance(labels, Iterable):
+            raise LabelError("labels must be a list of names or Label objects; use read_labels(path) for a file")
+        return cls.checked(((f"label {number}", label) for number, label in enumerate(labels, 1)), None)
 
     @classmethod
-    def _checked(cls, numbered: Iterable[tuple[int, str]], path: str | None) -> "Labels":
-        entries = list(islice(numbered, MAX_LABELS + 1))
+    def checked(cls, located: Iterable[tuple[str, str | Label]], path: str | None) -> "Labels":
+        """Each label comes with its place, such as `line 3`, in the list or in the file at `path`."""
+        given = list(islice(located, MAX_LABELS + 1))
         source = path or "the list"
-        if len(entries) > MAX_LABELS:
-            raise LabelError(f"{source} is over the limit of {MAX_LABELS:,} labels")
-        for number, name in entries:
-            if not isinstance(name, str) or not _clean(name):
-                raise LabelError(f"label {number} must be text that is not empty, not {name!r}")
+        origins = [f"{path}, {place}" if path else place for place, _ in given]
+        entries = [_checked_label(label, origin) for origin, (_, label) in zip(origins, given, strict=True)]
+        if sum(len(entry.phrasings) for entry in entries) > MAX_LABELS:
+            raise LabelError(f"{source} is over the limit of {MAX_LABELS:,} labels, each phrasing counted")
+        if sum(len(entry.examples) for entry in entries) > MAX_EXAMPLES:
+            raise LabelError(f"{source} is over the limit of {MAX_EXAMPLES:,} example pictures")
         if len(entries) < 2:
             raise LabelError(
                 f"{source} has {len(entries)} label(s), and at least two are needed{', one a line' if path else ''}: "
                 "a lone label always scores 1. Add one for what else may be in the picture."
             )
-        labels = cls(_clean(name) for _, name in entries)
-        labels._path, labels._numbers = path, [number for number, _ in entries]
-        for index, name in enumerate(labels):
-            if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
-                hint = "; save the file as UTF-8" if path else ""
-                raise LabelError(f"{labels.origin(index)} holds a control character{hint}")
+        labels = cls(entry.name for entry in entries)
+        labels.phrasings = [tuple(entry.phrasings) for entry in entries]
+        labels.examples = [tuple(entry.examples) for entry in entries]
+        labels._origins = origins
         as_read = collections.Counter(name.lower().replace("_", " ") for name in labels)  # as the model reads them
         if repeated := [name for name, count in as_read.items() if count > 1]:
             shown = ", ".join(map(repr, repeated[:5]))
@@ -55,29 +72,27 @@ class Labels(tuple[str, ...]):
         return labels
 
     def origin(self, index: int) -> str:
-        number = self._numbers[index]
-        return f"{self._path}, line {number}" if self._path else f"label {number}"
+        return self._origins[index]
 
 
-def read_labels(path: str | os.PathLike[str]) -> Labels:
-    """One label a line, in UTF-8 or in UTF-16 with a byte order mark. Blank lines are skipped."""
-    import webencodings
-
-    try:
-        with Path(path).open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise LabelError(f"{path} is over {MAX_FILE_BYTES >> 20} MB; the limit is {MAX_LABELS:,} labels")
-        text, _ = webencodings.decode(data, "utf-8", errors="strict")
-    except OSError as error:
-        raise LabelError(f"cannot read {path}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise LabelError(f"{path} is not UTF-8 text; save it as UTF-8") from error
-    lines = ((number, line) for number, line in enumerate(text.splitlines(), 1) if _clean(line))
-    return Labels._checked(lines, str(path))
-
-
-def _clean(name: str) -> str:
+def clean(name: str) -> str:
     # Joined files hold byte order marks, and text pasted from the web holds zero-width spaces.
     visible = name.replace("\ufeff", "").replace("\u200b", "")
     return " ".join(unicodedata.normalize("NFC", visible).split())
+
+
+def _checked_label(label: str | Label, origin: str) -> Label:
+    entry = label if isinstance(label, Label) else Label(label)
+    for field in ("phrasings", "examples"):
+        if not isinstance(getattr(entry, field), list | tuple):
+            raise LabelError(f"{origin}: {field} must be a list, as in {field} = [...]")
+    name, *phrasings = (_checked_text(text, origin) for text in (entry.name, *entry.phrasings))
+    return Label(name, phrasings or [name], entry.examples)
+
+
+def _checked_text(text: str, origin: str) -> str:
+    if not isinstance(text, str) or not (cleaned := clean(text)):
+        raise LabelError(f"{origin} must be text that is not empty, not {text!r}")
+    if not cleaned.isprintable() and any(unicodedata.category(character) in ("Cc", "Cs") for character in cleaned):
+        raise LabelError(f"{origin} holds a control character; if it comes from a file, save the file as UTF-8")
+    return cleaned

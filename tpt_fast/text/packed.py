@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from tpt_fast.text.packing import build_tree, split_by_size
-from tpt_fast.text.prompts import Tokens
+from tpt_fast.text.prompts import Phrasings
 from tpt_fast.text.tower import EmbeddedTree, TextTower
 
 ACTIVATION_BUDGET = 2**30
@@ -17,11 +18,15 @@ _LARGEST_COTANGENT = 16.0  # leaves fp16 about three decades of room above and f
 
 
 class PackedPrompts:
-    def __init__(self, tower: TextTower, prompts: Sequence[Tokens]) -> None:
+    """A label's feature is the unit mean over its phrasings."""
+
+    def __init__(self, tower: TextTower, labels: Sequence[Phrasings]) -> None:
         self.tower = tower
-        distinct = sorted(set(prompts))
+        self._label_count = len(labels)
+        distinct = sorted({prompt for phrasings in labels for prompt in phrasings})
         place = {prompt: index for index, prompt in enumerate(distinct)}
-        self.order = torch.tensor([place[prompt] for prompt in prompts], device=tower.device.where)
+        pairs = [(label, place[prompt]) for label, phrasings in enumerate(labels) for prompt in phrasings]
+        self._owners, self._places = torch.tensor(pairs, device=tower.device.where).T.contiguous()
         chunks = split_by_size(distinct, _GPU_CHUNK_TOKENS if tower.device.is_gpu else _CPU_CHUNK_TOKENS)
         self.trees = [tower.embed(build_tree(chunk)) for chunk in chunks]
 
@@ -30,12 +35,33 @@ class PackedPrompts:
         return sum(len(tree.embeddings) for tree in self.trees)
 
     def features(self, context: Tensor, advance: Callable[[], object] = lambda: None) -> Tensor:
-        """[prompts, E]"""
+        """[labels, E]"""
         parts = []
         for tree in self.trees:
             parts.append(self.tower(tree, context))
             advance()
-        return torch.cat(parts)[self.order]
+        return self.by_label(torch.cat(parts))
+
+    def by_label(self, distinct: Tensor) -> Tensor:
+        """From the trees' outputs to [labels, E]."""
+        if len(self._places) == self._label_count:
+            return distinct[self._places]
+        return F.normalize(self._sums(distinct), dim=-1)
+
+    def by_prompt(self, distinct: Tensor, gradient: Tensor) -> Tensor:
+        """A gradient by `by_label`'s result, as one by its argument."""
+        if len(self._places) > self._label_count:
+            sums = self._sums(distinct)
+            lengths = sums.norm(dim=-1, keepdim=True)
+            gradient = ((gradient - sums * (gradient * sums).sum(-1, keepdim=True) / lengths**2) / lengths)[
+                self._owners
+            ]
+        return torch.zeros_like(distinct).index_add_(0, self._places, gradient)
+
+    def _sums(self, distinct: Tensor) -> Tensor:
+        return distinct.new_zeros(self._label_count, distinct.shape[1]).index_add_(
+            0, self._owners, distinct[self._places]
+        )
 
 
 class ForwardPass:
@@ -62,14 +88,14 @@ class ForwardPass:
             self.spare_budget -= size * keep
             self._outputs.append(self._run(tree, keep))
             advance()
-        self.features = torch.cat([output.detach() for output in self._outputs])[prompts.order]
+        self._distinct = torch.cat([output.detach() for output in self._outputs])
+        self.features = prompts.by_label(self._distinct)
 
     def context_gradient(self, feature_gradient: Tensor) -> Tensor:
         # A confident image's gradient would vanish in fp16, so it travels at a fixed scale.
         scale = feature_gradient.abs().amax().clamp(min=1e-30) / _LARGEST_COTANGENT
         sizes = [len(output) for output in self._outputs]
-        cotangents = feature_gradient.new_zeros(sum(sizes), feature_gradient.shape[1])
-        cotangents.index_add_(0, self.prompts.order, feature_gradient / scale)
+        cotangents = self.prompts.by_prompt(self._distinct, feature_gradient / scale)
         total = torch.zeros_like(self.context)
         for tree, output, cotangent in zip(self.prompts.trees, self._outputs, cotangents.split(sizes), strict=True):
             kept = output.requires_grad

@@ -16,6 +16,9 @@ DEFAULT_TEMPLATE = "a photo of a {}."
 Tokens: TypeAlias = tuple[int, ...]
 """A prompt from its start token to its end token. `slot(k)` stands for row k of the context."""
 
+Phrasings: TypeAlias = tuple[Tokens, ...]
+"""The prompts of one label."""
+
 _MAX_LABEL_CHARACTERS = 2000  # no label this long fits, and tokenising takes quadratic time
 
 
@@ -31,20 +34,21 @@ def split_template(template: str) -> tuple[str, str]:
     return before, after
 
 
-def tokenize(labels: Labels, lead: Sequence[int], after: str, tokenizer: Tokenizer, limit: int) -> list[Tokens]:
-    """For each label: the tokens `lead`, the label, and the words `after`."""
+def tokenize(labels: Labels, lead: Sequence[int], after: str, tokenizer: Tokenizer, limit: int) -> list[Phrasings]:
+    """For each phrasing of each label: the tokens `lead`, the phrasing, and the words `after`."""
     if len(lead) + len(tokenizer.encode(after)) + 2 >= limit:
         raise SettingsError(f"the prompt leaves no room for a label in the model's {limit} tokens")
-    prompts = []
-    for index, name in enumerate(labels):
+
+    def prompt_of(index: int, name: str) -> Tokens:
         words = name[:_MAX_LABEL_CHARACTERS].replace("_", " ") + after
         prompt = (tokenizer.start, *lead, *tokenizer.encode(words), tokenizer.end)
         if len(prompt) > limit or len(name) > _MAX_LABEL_CHARACTERS:
             raise LabelError(
                 f"{labels.origin(index)} is too long: with its prompt it must fit in {limit} tokens ({name[:40]!r}...)"
             )
-        prompts.append(prompt)
-    return prompts
+        return prompt
+
+    return [tuple(prompt_of(index, name) for name in names) for index, names in enumerate(labels.phrasings)]
 
 
 def read_coop_context(path: str | os.PathLike[str], width: int) -> Tensor:

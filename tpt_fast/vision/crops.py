@@ -12,7 +12,6 @@ Fit: TypeAlias = Literal["crop", "pad", "squash"]
 
 # The centre crop of a longer strip is cut before scaling, or scaling a 1x100,000 picture would take 15 GB.
 _LONGEST_ASPECT = 16
-_MIN_AREA = 0.08
 
 
 class View(NamedTuple):
@@ -63,6 +62,8 @@ class RandomCrops:
 
     count: int
     augmix: bool = False
+    min_area: float = 0.08
+    bicubic: bool = False
 
     def views(self, height: int, width: int, framing: Framing) -> tuple[View, ...]:
         return _random_views(self, height, width, framing)
@@ -73,16 +74,16 @@ def _random_views(plan: RandomCrops, height: int, width: int, framing: Framing) 
     rng = random.Random(f"{framing.seed} {height} {width}")
     views = []
     for _ in range(plan.count):
-        window = _random_window(rng, height, width)
-        crop = Crop(*window, framing.size, framing.size, flip=rng.random() < 0.5)
+        window = _random_window(rng, height, width, plan.min_area)
+        crop = Crop(*window, framing.size, framing.size, flip=rng.random() < 0.5, bicubic=plan.bicubic)
         augmix_seed = rng.getrandbits(32)  # drawn either way, so that AugMix leaves the crops the same
         views.append(View(crop, augmix_seed if plan.augmix else None))
     return tuple(views)
 
 
-def _random_window(rng: random.Random, height: int, width: int) -> tuple[int, int, int, int]:
+def _random_window(rng: random.Random, height: int, width: int, min_area: float) -> tuple[int, int, int, int]:
     for _ in range(10):
-        area = height * width * rng.uniform(_MIN_AREA, 1)
+        area = height * width * rng.uniform(min_area, 1)
         aspect = (4 / 3) ** rng.uniform(-1, 1)
         rows, columns = round(math.sqrt(area / aspect)), round(math.sqrt(area * aspect))
         if 0 < rows <= height and 0 < columns <= width:

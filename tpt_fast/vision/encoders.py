@@ -18,7 +18,7 @@ class Encoder(Protocol):
     """The back end and its precision."""
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        """Normalised pixels [N, 3, S, S] in the device's precision, to unit fp32 features [N, E]."""
+        """Normalised pixels [N, 3, S, S] in the device's precision, to fp32 features [N, E] of their natural length."""
 
 
 def max_batch(device: Device) -> int:
@@ -64,7 +64,9 @@ class TorchEncoder:
 
         self.name = f"torch-{device.where.type} {device.precision}"
         self._device = device
-        tower = inference_tower(load_original(files.source).visual, PlainOps(), device.dtype).to(device.where)
+        tower = inference_tower(load_original(files.original_source()).visual, PlainOps(), device.dtype).to(
+            device.where
+        )
         self._run = device.replayable(lambda pixels: (tower(pixels),))
 
     def __call__(self, pixels: Tensor) -> Tensor:

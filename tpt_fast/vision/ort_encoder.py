@@ -15,7 +15,7 @@ from torch import Tensor
 from tpt_fast.cache import cache_root
 from tpt_fast.device import Device
 from tpt_fast.errors import DeviceError
-from tpt_fast.models.store import ModelFiles
+from tpt_fast.models.store import ModelFiles, graph_operators
 from tpt_fast.progress import announced
 
 _CPU, _CUDA, _TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
@@ -32,9 +32,8 @@ class OrtEncoder:
         providers = choose_providers(files, device, max_batch, tensorrt)
         self.name = f"{_NAMES[providers[0][0]]} {precision}"
         if device.is_gpu:
-            _check_provider(providers[0][0], device.where.index)
-        # TensorRT does its own fusing. In fp16 a CPU runs the GPU's graph, which is how that graph is tested.
-        operators = "plain" if tensorrt else "fused" if device.is_gpu or precision == "fp16" else "attention"
+            check_provider(providers[0][0], device.where.index)
+        operators = "plain" if tensorrt else graph_operators(precision, device.is_gpu)  # TensorRT does its own fusing
         graph = files.image_graph(precision, operators)
         with announced("Loading the TensorRT engine; building it first takes minutes.") if tensorrt else nullcontext():
             self._session = _open(graph, providers)
@@ -83,7 +82,7 @@ def _describe(tensor: Tensor) -> tuple[Any, ...]:
 
 
 @functools.cache
-def _check_provider(provider: str, device_index: int) -> None:
+def check_provider(provider: str, device_index: int) -> None:
     """Runs a one-node graph, so that a broken provider is found before a model is exported for it."""
     if provider not in onnxruntime.get_available_providers():
         raise _unavailable(provider, "this build does not have it")

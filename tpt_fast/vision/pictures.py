@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from tpt_fast.vision.crops import Framing, ViewPlan, clean_view
@@ -12,8 +13,8 @@ from tpt_fast.vision.views import Request, ViewFeatures
 
 
 class Pictures(Protocol):
-    def features(self, plan: ViewPlan | None = None, *, clean: bool = True) -> Tensor:
-        """[pictures, views, E]: view 0 if `clean`, then the plan's views."""
+    def features(self, plan: ViewPlan | None = None, *, clean: bool = True, unit: bool = True) -> Tensor:
+        """[pictures, views, E]: view 0 if `clean`, then the plan's views. Unless `unit`, they keep their length."""
 
     def drafts(self) -> "Pictures":
         """The same pictures, encoded with cheaper arithmetic."""
@@ -28,13 +29,18 @@ class DecodedPictures:
     load_drafts: Callable[[], ViewFeatures]
     framing: Framing
 
-    def features(self, plan: ViewPlan | None = None, *, clean: bool = True) -> Tensor:
+    @property
+    def sizes(self) -> list[tuple[int, int]]:
+        return [(picture.shape[1], picture.shape[0]) for picture in self.pictures]
+
+    def features(self, plan: ViewPlan | None = None, *, clean: bool = True, unit: bool = True) -> Tensor:
         requests = []
         for picture in self.pictures:
             height, width, _ = picture.shape
             first = (clean_view(height, width, self.framing),) if clean else ()
             requests.append(Request(picture, first + (plan.views(height, width, self.framing) if plan else ())))
-        return self.encode(requests).unflatten(0, (len(requests), -1))
+        features = self.encode(requests).unflatten(0, (len(requests), -1))
+        return F.normalize(features, dim=-1) if unit else features
 
     def drafts(self) -> "DecodedPictures":
         return replace(self, encode=self.load_drafts())
@@ -49,11 +55,15 @@ class GivenViews:
 
     views: DecodedPictures
 
-    def features(self, plan: ViewPlan | None = None, *, clean: bool = True) -> Tensor:
+    @property
+    def sizes(self) -> list[tuple[int, int]]:
+        return self.views.sizes[:1]
+
+    def features(self, plan: ViewPlan | None = None, *, clean: bool = True, unit: bool = True) -> Tensor:
         wanted = range(0 if clean else 1, len(self.views.pictures) if plan else 1)
         if not wanted:
             return torch.empty(1, 0, 0)
-        return self.views.subset(wanted).features().transpose(0, 1)
+        return self.views.subset(wanted).features(unit=unit).transpose(0, 1)
 
     def drafts(self) -> "GivenViews":
         return GivenViews(self.views.drafts())

@@ -1,4 +1,4 @@
-"""The record of each picture under each method: a JSON Lines file that only grows, so a killed run can go on."""
+"""A record for each piece of a long job: a JSON Lines file that only grows, so a killed run can go on."""
 
 import json
 from contextlib import suppress

@@ -1,0 +1,89 @@
+"""What the benchmarks share: the labelled sets, evaluation on them, and the results folder."""
+
+import json
+import math
+import os
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tpt_fast import read_labels
+from tpt_fast.bench.machine import describe_hardware
+from tpt_fast.cache import cache_root
+from tpt_fast.device import find_device
+from tpt_fast.errors import ImageError
+from tpt_fast.evaluate import dataset, metrics, run
+from tpt_fast.progress import progress
+from tpt_fast.records import Record, RecordFile
+
+RESULTS = Path(__file__).parent / "results"
+SETS = ("flowers102", "pets", "caltech101", "eurosat", "dtd_lowres", "cifar10", "imagenet")
+
+ByMethod = dict[str, list[Record]]
+
+
+def data_folder(name: str) -> Path:
+    return Path(os.environ["TPT_FAST_DATA"]) / "data" / name
+
+
+def load_set(name: str) -> tuple[Sequence[str], list[dataset.Sample]]:
+    """Its labels, and its pictures shuffled. Those at even places are half 1, and the others half 2."""
+    warnings.filterwarnings("ignore", ".*repeats")  # ImageNet's list does
+    labels = read_labels(data_folder(name) / "labels.txt")
+    return labels, dataset.shuffled(dataset.read_class_folders(data_folder(name), labels), seed=0)
+
+
+def evaluate(
+    name: str, samples: Sequence[dataset.Sample], labels: Sequence[str], methods: Sequence[str], **arguments: Any
+) -> ByMethod:
+    """Goes on from the records of earlier runs, which are kept in the cache."""
+    records: ByMethod = {method: [] for method in (run.BASELINE, *methods)}
+    record_file = RecordFile(cache_root() / "benchmarks" / f"{name}.jsonl")
+    with progress(name, sum(sample.scored for sample in samples)) as advance:
+        for outcome in run.evaluate(samples, {"labels": labels, **arguments}, list(records), record_file):
+            if isinstance(outcome, ImageError):
+                raise outcome
+            for method, record in outcome.items():
+                records[method].append(record)
+            advance()
+    return records
+
+
+def summarise(
+    title: str, records: dict[str, ByMethod], part: slice = slice(None), timed: bool = False
+) -> dict[str, Any]:
+    """Each method's figures on each set, and their means, in which each set counts the same."""
+    report = {method: _summary(records, method, part, timed) for method in next(iter(records.values()))}
+    for method, row in report.items():
+        figures = "{top1:.1f}, {gain:+.2f} ± {gain_error:.2f}, ECE {calibration_error:.1f}".format_map(row)
+        print(
+            f"{title}, {method}:", *(f"{each['top1']:.1f}" for each in row["sets"].values()), "|", figures, flush=True
+        )
+    return report
+
+
+def save_report(name: str, report: dict[str, Any], digits: int = 2) -> None:
+    whole = {"hardware": describe_hardware(find_device("auto")), **report}
+    rounded = json.loads(json.dumps(whole), parse_float=lambda number: round(float(number), digits))
+    (RESULTS / f"{name}.json").write_text(json.dumps(rounded, indent=1) + "\n")
+
+
+def _summary(records: dict[str, ByMethod], method: str, part: slice, timed: bool) -> dict[str, Any]:
+    sets = {name: metrics.summarise(by[method][part], by[run.BASELINE][part]) for name, by in records.items()}
+    pooled, first = (
+        [record for by in records.values() for record in by[each][part]]
+        for each in (method, list(next(iter(records.values())))[1])
+    )
+    means = ("top1", "gain", "calibration_error", "tuned", "views", *["ms"] * timed)
+    kept = ("images", "gain_low", "gain_high", "disagreement", *means)
+    return {
+        **{field: float(np.mean([row[field] for row in sets.values()])) for field in means},
+        "gain_error": math.hypot(*(row["gain_high"] - row["gain"] for row in sets.values())) / len(sets),
+        "pooled_calibration_error": 100 * metrics.calibration_error(pooled),
+        "changed_from_first_method": 100
+        * float(np.mean([a["index"] != b["index"] for a, b in zip(pooled, first, strict=True)])),
+        "sets": {name: {field: row[field] for field in kept} for name, row in sets.items()},
+    }

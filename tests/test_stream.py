@@ -1,0 +1,130 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+from tests.support import LABELS, ROOT, FixedViews, blotches, pillow_crop, seeded_randn
+from tpt_fast import Classifier, Label
+from tpt_fast.bench.plain import PlainTpt
+from tpt_fast.errors import ImageError, StateError
+from tpt_fast.methods import Tpt, parse_method
+from tpt_fast.state_file import Identity, read_state
+
+METHODS = ["online:int8=false,memory=6,duplicate=1", "ist:queue=20,views=4,neighbours=9", "tda"]
+PICTURES = [blotches(seed) for seed in range(14)]
+
+
+def logits(predictor, pictures):
+    return np.array([prediction.logits for prediction in predictor.classify_many(pictures)])
+
+
+@pytest.fixture(params=METHODS)
+def classifier(request, tiny_engine):
+    return Classifier(LABELS, tiny_engine, request.param)
+
+
+def test_a_stream_learns_from_its_own_past_alone(classifier):
+    first, second = classifier.stream(), classifier.stream()
+    alone = logits(classifier, PICTURES[:6])
+    for picture, other, expected in zip(PICTURES[:6], PICTURES[6:], alone, strict=False):
+        second.classify(other)
+        np.testing.assert_allclose(first.classify(picture).logits, expected, atol=0.02)
+    with pytest.warns(UserWarning, match=r"stream\(\)"):
+        forgetful = np.array([classifier.classify(picture).logits for picture in PICTURES[:6]])
+    assert np.abs(forgetful - alone).max() > 0.05
+    first.reset()
+    assert first.remembered == 0
+    np.testing.assert_allclose(logits(first, PICTURES[:6]), alone, atol=0.02)
+
+
+@pytest.mark.parametrize("seen", [0, 3, 9])
+def test_a_restored_stream_goes_on_as_the_saved_one_does(classifier, tmp_path, seen):
+    saved, restored = classifier.stream(), classifier.stream()
+    logits(saved, PICTURES[:seen])
+    saved.save(tmp_path / "state")
+    restored.restore(tmp_path / "state")
+    assert restored.remembered == saved.remembered
+    np.testing.assert_allclose(logits(restored, PICTURES[seen:]), logits(saved, PICTURES[seen:]), atol=0.02)
+    assert [path.name for path in tmp_path.iterdir()] == ["state"]
+
+
+def test_threads_take_turns_and_a_failed_batch_stops_at_the_failure(tiny_engine):
+    stream = Classifier(LABELS, tiny_engine, "online:int8=false,duplicate=1").stream()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(stream.classify, PICTURES[:10]))
+    with pytest.raises(ImageError):
+        logits(stream, [PICTURES[10], b"junk", PICTURES[11]])
+    assert stream.remembered == 11
+
+
+def test_a_method_without_memory_has_an_empty_stream(tiny_engine):
+    classifier = Classifier(LABELS, tiny_engine, "ensemble")
+    stream = classifier.stream()
+    np.testing.assert_array_equal(logits(stream, PICTURES), logits(classifier, PICTURES))
+    assert stream.remembered == 0
+
+
+def test_a_state_that_does_not_belong_is_refused_and_nothing_is_lost(tiny_engine, engine, tmp_path):
+    method, path = "online:int8=false,duplicate=1", tmp_path / "state"
+    stream = Classifier(LABELS, tiny_engine, method).stream()
+    logits(stream, PICTURES[:4])
+    stream.save(path)
+    for labels, model, other, cause in [
+        (LABELS, engine, method, "another model"),
+        (LABELS[::-1], tiny_engine, method, "another label set"),
+        ([Label("cat", ["kitten"]), *LABELS[1:]], tiny_engine, method, "another label set"),
+        (LABELS, tiny_engine, "tda", "another method, online"),
+        (LABELS, tiny_engine, f"{method},memory=3", "memory=4 or more"),
+    ]:
+        with pytest.raises(StateError, match=cause):
+            Classifier(labels, model, other).stream().restore(path)
+
+    whole, header = path.read_bytes(), json.loads(safe_open(path, "pt").metadata()["tpt-fast stream"])
+    save_file(load_file(path), tmp_path / "later", {"tpt-fast stream": json.dumps(header | {"version": 2})})
+    later = (tmp_path / "later").read_bytes()
+    for data, cause in [
+        (whole[:-9], "damaged"),
+        (whole[:-1] + b"\x07", "checksum"),
+        (later, "upgrade"),
+        (b"cat", "not a"),
+    ]:
+        path.write_bytes(data)
+        with pytest.raises(StateError, match=cause):
+            stream.restore(path)
+    with pytest.raises(StateError, match="not a stream's state"):
+        stream.save(path)
+    assert (stream.remembered, path.read_bytes()) == (4, b"cat")
+
+
+@pytest.mark.parametrize("name", ["online", "ist", "tda"])
+def test_states_of_format_1_still_open(tiny_engine, name):
+    """The files in tests/stored are never written again."""
+    labels = Classifier(["cat", "dog", "bird"], tiny_engine, "ensemble")._label_set
+    identity = Identity("stored", [[label, [label], 0] for label in labels.labels], name)
+    settings = parse_method(name if name != "online" else "online:int8=false")
+    restored, rebuilt = settings.new_memory(labels), settings.new_memory(labels)
+    restored.restore(read_state(ROOT / f"tests/stored/{name}-1.state", identity))
+    rebuilt(FixedViews(seeded_randn(6, 9, 32)))
+    assert len(restored) == len(rebuilt) > 0
+    following = FixedViews(seeded_randn(3, 9, 32, seed=1))
+    torch.testing.assert_close(restored(following).logits, rebuilt(following).logits, atol=0.02, rtol=0)
+
+
+def test_ist_takes_the_step_that_autograd_takes(engine, photos):
+    image = Image.open(photos["cat"])
+    views = [image, *(pillow_crop(image, 9 * k, 25 * k, 260, 300, k % 2) for k in range(4))]
+    oracle = PlainTpt(LABELS, engine.files.source, Tpt(), torch.device("cpu"))
+    pixels = torch.stack([oracle.to_input(oracle.centre(view)) for view in views[1:]])
+    features, context = oracle.model.encode_image(pixels, normalize=True), oracle.context.clone().requires_grad_()
+    before = 100 * features @ oracle.text_features(context).T
+    (-(before.log_softmax(1) + before.log_softmax(0))[:, LABELS.index("cat")].mean() / 2).backward()
+    torch.optim.AdamW([context], lr=0.005).step()
+    expected = (100 * features @ oracle.text_features(context).T).mean(0).detach().numpy()
+    found = Classifier(LABELS, engine, "ist:templates=false").stream().classify_views(views).logits
+    np.testing.assert_allclose(found - found.mean(), expected - expected.mean(), atol=0.05)
+    assert np.ptp(expected - before.mean(0).detach().numpy()) > 0.5

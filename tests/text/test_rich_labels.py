@@ -1,0 +1,89 @@
+"""Labels with several phrasings, or with example pictures."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from tests.support import blotches, seeded_randn
+from tpt_fast import Classifier, Label, read_labels
+from tpt_fast.errors import LabelError
+from tpt_fast.methods import METHODS
+from tpt_fast.text.packed import ForwardPass, PackedPrompts
+
+
+def test_phrasings_are_averaged_and_tuned_through(tiny_engine):
+    rich = Classifier(
+        [Label("pet", ["cat", "small dog"]), "rocket", Label("x", ["cat", "tree", "car"])], tiny_engine, "tpt"
+    )
+    flat = Classifier(["cat", "small dog", "rocket", "tree", "car"], tiny_engine, "tpt")._label_set
+    members = torch.tensor([[1.0, 1, 0, 0, 0], [0, 0, 1, 0, 0], [1, 0, 0, 1, 1]])
+    each, cotangent = flat.features.clone().requires_grad_(), seeded_randn(3, 32)
+    expected = F.normalize(members @ each, dim=-1)
+    expected.backward(cotangent)
+    start = ForwardPass(PackedPrompts(tiny_engine.text, rich._label_set.prompts), flat.context)
+    torch.testing.assert_close(start.features, expected.detach())
+    torch.testing.assert_close(
+        start.context_gradient(cotangent), flat.start.context_gradient(each.grad), atol=1e-4, rtol=1e-3
+    )
+
+
+def test_phrasings_or_an_example_cure_a_useless_name(engine, photos):
+    def label_of(mine, photo):
+        return Classifier([mine, "animal", "drink"], engine).classify(photos[photo]).label
+
+    assert label_of("zone 7", "cat") == "animal"
+    assert label_of(Label("zone 7", ["tabby cat", "cat's face"]), "cat") == "zone 7"
+    shown = Label("zone 7", examples=[photos["cat"]])
+    assert (label_of(shown, "cat"), label_of(shown, "coffee")) == ("zone 7", "drink")
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_every_method_uses_examples_and_leaves_the_cosine_to_the_words(tiny_engine, name):
+    picture = np.full((64, 64, 3), (200, 40, 90), np.uint8)
+    method = (
+        f"{name}:int8=false"
+        if name in ("fast", "online")
+        else f"{name}:views=4"
+        if "views" in vars(METHODS[name])
+        else name
+    )
+    plain = Classifier(["cat", "dog", "tree"], tiny_engine, method).stream().classify(picture)
+    labels = ["cat", "dog", "tree"]
+    worst = int(plain.logits.argmin())
+    labels[worst] = Label(labels[worst], examples=[blotches(1), picture])
+    shown = Classifier(labels, tiny_engine, method).stream().classify(picture)
+    assert shown.index == worst
+    np.testing.assert_allclose(shown.cosines, plain.cosines, atol=1e-6)
+
+
+def test_a_toml_file_with_examples_beside_it(tmp_path, photos):
+    shutil.copy(photos["cat"], tmp_path / "Mimi.png")
+    text = '[cat]\r\nphrasings = ["tabby", " ginger  cat"]\r\nexamples = "Mimi.png"\r\n\r\n["empty sofa"]\r\n'
+    (tmp_path / "labels.TOML").write_bytes(text.encode("utf-16"))
+    labels = read_labels(tmp_path / "labels.TOML")
+    assert labels == ("cat", "empty sofa")
+    assert labels.phrasings == [("tabby", "ginger cat"), ("empty sofa",)]
+    assert labels.examples == [(tmp_path / "Mimi.png",), ()]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("[empty road]\n[car]", "needs quotes"),
+        ("[car]\nphrases = ['a']\n[road]", "only phrasings"),
+        ("[st.bernard]\n[road]", "label 'st'"),
+        ("[car]\nphrasings = [3]\n[road]", "label 'car' must be text"),
+        ("[car]\nphrasings = 3\n[road]", "must be a list"),
+        ("[car]\nexamples = [3]\n[road]", "list of paths"),
+        ("[car]\nexamples = ['gone.jpg']\n[road]", r"label 'car': .*gone\.jpg: No such file"),
+        (f"[car]\nexamples = {['a.jpg'] * 1001}\n[road]", "1,000 example"),
+    ],
+    ids=lambda text: text[:24],
+)
+def test_mistakes_in_a_toml_file(tmp_path, tiny_engine, text, cause):
+    (tmp_path / "labels.toml").write_text(text)
+    with pytest.raises(LabelError, match=cause):
+        Classifier(read_labels(tmp_path / "labels.toml"), tiny_engine, "ensemble")

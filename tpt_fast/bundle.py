@@ -1,0 +1,133 @@
+"""A classifier as a self-contained folder. docs/deployment.md describes the format."""
+
+import json
+import logging
+import shutil
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+from safetensors.torch import save
+
+from tpt_fast import __version__, atomic
+from tpt_fast.cache import checksum, key_of
+from tpt_fast.device import find_device
+from tpt_fast.errors import BundleError, ModelError, SettingsError
+from tpt_fast.methods import Method, build_method, method_name
+from tpt_fast.models.manifest import LABEL_FEATURES_FILE
+from tpt_fast.models.source import ModelSource
+from tpt_fast.models.store import ModelFiles, graph_operators
+from tpt_fast.settings import Settings
+from tpt_fast.text.label_set import LabelSet
+from tpt_fast.text.labels import Label, Labels
+from tpt_fast.vision.decode import decode
+
+VERSION = 1
+
+_INDEX = "bundle.json"
+_MODEL = "model"
+_COOP = "coop.pt"
+
+
+def check_destination(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise BundleError(f"{folder} already exists; name a new folder, or delete it first")
+
+
+def write_bundle(
+    folder: Path, files: ModelFiles, labels: LabelSet, method: Method, settings: Settings, gpu: bool
+) -> None:
+    check_destination(folder)
+    parts, source = _model_parts(files, gpu), files.source
+    with atomic.new_folder(folder.resolve()) as partial:
+        for part in parts:
+            shutil.copytree(
+                part, partial / _MODEL / part.name, copy_function=shutil.copyfile, ignore=lambda *_: ["seal.json"]
+            )
+        features = {key: value.cpu() for key, value in labels.encoded.items()}
+        (partial / _MODEL / LABEL_FEATURES_FILE).write_bytes(save(features))
+        if settings.coop is not None:
+            shutil.copyfile(settings.coop, partial / _COOP)
+        index = {
+            "version": VERSION,
+            "written_by": __version__,
+            "model": {"name": str(source), "key": source.key, "gpu": gpu},
+            "labels": _write_labels(labels.labels, partial),
+            "method": {"name": method_name(method), "settings": vars(method)},
+            "settings": vars(settings) | {"coop": settings.coop and _COOP},
+        }
+        stored = sorted(filter(Path.is_file, partial.rglob("*")))
+        index["files"] = {path.relative_to(partial).as_posix(): checksum(path) for path in stored}
+        (partial / _INDEX).write_text(json.dumps({**index, "checksum": key_of(index)}, indent=1))
+
+
+def read_bundle(folder: Path, changes: dict[str, Any]) -> dict[str, Any]:
+    """`Classifier`'s arguments for the bundle, with `changes` on top. Every file is checked."""
+    if "model" in changes:
+        raise SettingsError("a bundle holds its own model, so no other can be named beside it")
+    index = _checked_index(folder)
+    folder, model, settings = folder.resolve(), index["model"], index["settings"]
+    labels = [
+        Label(label["name"], label["phrasings"], [folder / name for name in label["examples"]])
+        for label in index["labels"]
+    ]
+    arguments = {
+        **settings,
+        "coop": settings["coop"] and folder / _COOP,
+        "labels": Labels.of(labels),
+        "model": ModelSource(model["name"], None, model["key"], bundled=str(folder / _MODEL)),
+        "method": build_method(**index["method"]),
+        **changes,
+    }
+    if not model["gpu"] and arguments.get("device", "auto") == "auto" and find_device("auto").type != "cpu":
+        logging.getLogger("tpt_fast").warning("%s was exported without --gpu, so it runs on the CPU", folder)
+        arguments["device"] = "cpu"
+    return arguments
+
+
+def _model_parts(files: ModelFiles, gpu: bool) -> list[Path]:
+    def graph(precision: str, on_gpu: bool = False) -> Path:
+        return files.image_graph(precision, graph_operators(precision, on_gpu)).parent
+
+    parts = [files.text_weights.parent, graph("fp32")]
+    if files.manifest.image_is_vit:
+        try:
+            parts.append(graph("int8"))
+        except ModelError as error:
+            logging.getLogger("tpt_fast").warning("The bundle's second views will run in fp32. %s", error)
+    return [*parts, graph("fp16", on_gpu=True), files.original_folder()] if gpu else parts
+
+
+def _write_labels(labels: Labels, folder: Path) -> list[dict[str, Any]]:
+    def write_example(name: str, example: Any) -> str:
+        (folder / name).parent.mkdir(exist_ok=True)
+        Image.fromarray(decode(example).cpu().numpy()).save(folder / name, compress_level=3)
+        return name
+
+    return [
+        {
+            "name": name,
+            "phrasings": phrasings,
+            "examples": [write_example(f"examples/{index}-{n}.png", each) for n, each in enumerate(examples)],
+        }
+        for index, (name, phrasings, examples) in enumerate(zip(labels, labels.phrasings, labels.examples, strict=True))
+    ]
+
+
+def _checked_index(folder: Path) -> dict[str, Any]:
+    advice = "copy the bundle again, or export it again"
+    try:
+        index = json.loads((folder / _INDEX).read_bytes())
+        newer, intact = index["version"] > VERSION, index.pop("checksum", None) == key_of(index)
+    except OSError as error:
+        raise BundleError(f"{folder} is not a bundle: cannot read {_INDEX}: {error.strerror}") from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise BundleError(f"{folder / _INDEX} is damaged; {advice}") from error
+    if newer:
+        raise BundleError(f"{folder} has format {index['version']}, from a later tpt-fast: upgrade to read it")
+    if not intact:
+        raise BundleError(f"{folder / _INDEX} was changed or damaged; {advice}")
+    for name, expected in index["files"].items():
+        if not (folder / name).is_file() or checksum(folder / name) != expected:
+            raise BundleError(f"{folder / name} is missing or damaged; {advice}")
+    return index

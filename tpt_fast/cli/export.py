@@ -1,0 +1,28 @@
+"""`tpt-fast export`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tpt_fast.cli.options import classifier_arguments, labels_option, method_option, model_options, threshold_options
+
+
+@click.command()
+@click.option("--out", required=True, type=click.Path(path_type=Path), metavar="BUNDLE", help="A new folder.")
+@labels_option()
+@method_option
+@threshold_options
+@click.option("--gpu/--no-gpu", default=None, help="Add what a GPU needs.  [default: if this runs on one]")
+@model_options
+def export(out: Path, gpu: bool | None, **settings: Any) -> None:
+    """Write the model, labels and settings to a folder that runs with no network: see --bundle."""
+    arguments = classifier_arguments(settings)
+
+    from tpt_fast.bundle import check_destination
+    from tpt_fast.classifier import Classifier
+
+    check_destination(out)
+    Classifier(**arguments).export(out, gpu=gpu)
+    size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
+    click.echo(f"Wrote {out} ({size / 1e6:,.0f} MB). Use it with --bundle.", err=True)

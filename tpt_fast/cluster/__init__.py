@@ -1,0 +1,1 @@
+"""Work shared out over a Ray cluster."""

@@ -1,0 +1,74 @@
+"""Runs several methods over the same pictures and the same views."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from tpt_fast.classifier import Classifier
+from tpt_fast.engine import load_engine
+from tpt_fast.errors import ImageError
+from tpt_fast.evaluate.dataset import Sample
+from tpt_fast.evaluate.feature_cache import FeatureCache
+from tpt_fast.records import Record
+from tpt_fast.results import Prediction
+from tpt_fast.stream import Stream
+from tpt_fast.vision.decode import decode
+
+Outcome = dict[str, Record] | ImageError
+"""A picture's record under each method, or why it cannot be read."""
+
+
+class Trial(NamedTuple):
+    sample: Sample
+    file: Path
+    """The sample's path in full, since a worker has another current folder."""
+    methods: Sequence[str]
+
+
+class TrialRunner:
+    """`arguments` are `Classifier`'s. Each call is one stream for each method, which predicts as it goes."""
+
+    def __init__(self, arguments: dict[str, Any], methods: Sequence[str]) -> None:
+        engine = load_engine(
+            **{name: arguments[name] for name in ("model", "device", "backend", "precision") if name in arguments}
+        )
+        self._cache = FeatureCache(engine)
+        arguments = {**arguments, "model": engine.wrapped(self._cache.around), "method": methods[0]}
+        first = Classifier(**arguments)
+        self._classifiers = {method: first.with_method(method) for method in methods}
+
+    def __call__(self, trials: Iterable[Trial]) -> Iterator[Outcome]:
+        streams = {method: classifier.stream() for method, classifier in self._classifiers.items()}
+        with closing(self._cache):
+            for sample, file, methods in trials:
+                start = time.perf_counter()
+                try:
+                    picture = decode(file)
+                except ImageError as error:
+                    yield ImageError(f"{sample.path}: {error}")
+                    continue
+                decoding = time.perf_counter() - start
+                timed = {method: self._timed(streams[method], picture) for method in methods}
+                yield {method: _record(sample, method, p, decoding + seconds) for method, (p, seconds) in timed.items()}
+
+    def _timed(self, stream: Stream, picture: Tensor) -> tuple[Prediction, float]:
+        """The time is what the picture would have taken with no feature cache."""
+        start, self._cache.seconds_saved = time.perf_counter(), 0.0
+        return stream.classify(picture), time.perf_counter() - start + self._cache.seconds_saved
+
+
+def _record(sample: Sample, method: str, prediction: Prediction, seconds: float) -> Record:
+    votes = prediction.view_votes
+    return {
+        **prediction.row(sample.path),
+        "method": method,
+        "truth": sample.label,
+        "correct": prediction.labels[prediction.ranking()[0]] == sample.label,
+        "in_top5": any(label == sample.label for label, _ in prediction.top(5)),
+        "disagreement": None if votes is None else len(set(votes[votes >= 0].tolist())) > 1,
+        "seconds": seconds,
+    }

@@ -1,0 +1,45 @@
+"""Long jobs over many files: who runs them, and when an earlier result still holds."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import torch
+
+from tpt_fast.cache import checksum, key_of
+from tpt_fast.models.source import DEFAULT_MODEL, ModelSource
+from tpt_fast.text.labels import Labels
+
+Worker: TypeAlias = Callable[[Sequence[Any]], Iterator[Any]]
+"""Gives one result for each item. A call starts with an empty memory."""
+
+Executor: TypeAlias = Callable[[Callable[[], Worker], Sequence[Any], bool], Iterator[Any]]
+"""Takes a maker of workers, the items, and whether they must all go to one call. Results keep the items' order."""
+
+
+def in_this_process(make_worker: Callable[[], Worker], items: Sequence[Any], whole: bool) -> Iterator[Any]:
+    if items:
+        yield from make_worker()(items)
+
+
+def job_key(arguments: dict[str, Any]) -> str:
+    """Stands for a `Classifier` with these arguments, on this kind of machine, running this code."""
+    model, labels = arguments.get("model", DEFAULT_MODEL), Labels.of(arguments["labels"])
+    files = [arguments.get("coop"), *(example for examples in labels.examples for example in examples)]
+    return key_of(
+        [checksum(path) for path in sorted(Path(__file__).parent.rglob("*.py"))],
+        (ModelSource.parse(model) if isinstance(model, str) else model).key,
+        [labels, labels.phrasings, list(map(len, labels.examples))],
+        [file_stamp(path) for path in files if isinstance(path, str | os.PathLike)],
+        [(name, repr(value)) for name, value in sorted(arguments.items()) if name not in ("model", "labels")],
+        torch.cuda.is_available(),
+    )
+
+
+def file_stamp(path: str | os.PathLike[str]) -> tuple[int, int] | None:
+    with suppress(OSError):  # reading it reports that
+        status = Path(path).stat()
+        return status.st_size, status.st_mtime_ns
+    return None

@@ -1,0 +1,100 @@
+"""IST's prompt variant (Ma, 2024): one prompt step toward labels that PLCA has corrected over the stream's past."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from tpt_fast.methods.base import MAX_VIEWS, Answers
+from tpt_fast.methods.calibration import calibrated_scores
+from tpt_fast.methods.label_queue import LabelQueue, Plca
+from tpt_fast.methods.memory import Memory, MemoryMethod, check_finite
+from tpt_fast.methods.zero_shot import best_text
+from tpt_fast.text.label_set import LabelSet
+from tpt_fast.text.step import contest_step
+from tpt_fast.vision.crops import RandomCrops, ViewPlan
+from tpt_fast.vision.pictures import Pictures
+from tpt_fast_kernels.specs import AdamW
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ist(MemoryMethod, Plca):
+    views: int = 8
+    contenders: int = 16
+    """How many of a picture's best labels are solved for and tuned."""
+    templates: bool = True
+    """Start from the template ensemble."""
+    wait: bool = False
+    """Tune nothing until the queue is full."""
+    lr: float = 0.005
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require("views", 1, MAX_VIEWS, whole=True)
+        self._require("contenders", 2, whole=True)
+        self._require("lr", 0)
+
+    @property
+    def views_at_once(self) -> int:
+        return self.views
+
+    @property
+    def uses_clean_view(self) -> bool:
+        return False
+
+    @property
+    def view_plan(self) -> ViewPlan:
+        """SimpAug."""
+        return RandomCrops(self.views, min_area=0.7, bicubic=True)
+
+    def new_memory(self, labels: LabelSet) -> Memory:
+        labels.check_tunable()
+        return _Queue(self, labels, best_text(labels) if self.templates else labels.features)
+
+
+def loss_gradient(logits: Tensor, targets: Tensor) -> Tensor:
+    """Of -(1/2n)·Σ ŷ·(log q + log r) by `logits` [n, K]. The KL term's is zero, since q starts as p."""
+    by_class = logits.softmax(1) - targets
+    by_view = logits.softmax(0) * targets.sum(0) - targets
+    return (by_class + by_view) / (2 * len(logits))
+
+
+class _Queue(Memory):
+    def __init__(self, method: Ist, labels: LabelSet, text: Tensor) -> None:
+        self._method, self._labels, self._text = method, labels, text
+        self._queue = LabelQueue(method, method.views, len(labels), text)
+
+    def __call__(self, pictures: Pictures) -> Answers:
+        raw = pictures.features(self._method.view_plan, clean=False, unit=False)[:, : self._method.views]
+        raw = raw if raw.numel() else pictures.features(unit=False)  # the caller gave only a clean view
+        check_finite(raw)
+        views = F.normalize(raw, dim=-1)  # [B, N, E]
+        view_logits = self._labels.logits(views, self._text)
+        changes = list(map(self._step, raw, views, view_logits))
+        untuned = view_logits.mean(1)
+        logits = torch.stack(
+            [each if change is None else each + change for each, change in zip(untuned, changes, strict=True)]
+        )
+        tuned, counts = [change is not None for change in changes], [raw.shape[1]] * len(raw)
+        return Answers(logits, calibrated_scores(logits, untuned), views.mean(1) @ self._text.T, tuned, counts)
+
+    def _step(self, raw: Tensor, views: Tensor, logits: Tensor) -> Tensor | None:
+        """The change in one picture's logits."""
+        method = self._method
+        contenders = logits.mean(0).topk(min(method.contenders, logits.shape[1])).indices.sort().values
+        corrected = self._queue.correct(raw, logits.softmax(1), contenders)
+        if method.wait and not self._queue.is_full:
+            return None
+        gradient = loss_gradient(logits[:, contenders], (corrected[:, None] == contenders).float())
+        return contest_step(self._labels, views[None], contenders[None], gradient[None], AdamW(method.lr))[0]
+
+    def __len__(self) -> int:
+        return len(self._queue)
+
+    def state(self) -> dict[str, Tensor]:
+        return self._queue.state()
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        self._queue.restore(state)

@@ -1,0 +1,105 @@
+"""IST's queue of views and their labels, and the correction of new views' labels over it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from tpt_fast.errors import SettingsError
+from tpt_fast.methods.base import Checked
+from tpt_fast.methods.memory import MAX_ENTRIES, check_room
+from tpt_fast.methods.neighbours import NeighbourQueue
+from tpt_fast.methods.plca import Distance, affinities, propagate
+from tpt_fast.methods.transduction import evenness
+
+Balance = Literal["adaptive", "full", "none"]
+Remember = Literal["predicted", "corrected"]
+
+_STORED_CLASSES = 32  # of each view's probabilities; the rest are as good as zero
+_BALANCING = 1.5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plca(Checked):
+    queue: int = 10_000
+    """How many earlier views are kept."""
+    neighbours: int = 104
+    alpha: float = 0.85
+    """How far labels travel."""
+    iterations: int = 20
+    distance: Distance = "euclidean"
+    balance: Balance = "adaptive"
+    """`full` takes all classes to be equally common, and `adaptive` only as far as the queue's labels vary."""
+    remember: Remember = "predicted"
+    """Which label a view keeps once the queue is full. Corrected ones let a mistake breed."""
+
+    def __post_init__(self) -> None:
+        self._require("queue", 0, MAX_ENTRIES, whole=True)
+        self._require("neighbours", 2, 256, whole=True)
+        self._require("alpha", 0, 0.9999)
+        self._require("iterations", 1, 1000, whole=True)
+        for name, kind in (("distance", Distance), ("balance", Balance), ("remember", Remember)):
+            if getattr(self, name) not in get_args(kind):
+                raise SettingsError(f"{name} must be {' or '.join(get_args(kind))}, not {getattr(self, name)!r}")
+
+
+class LabelQueue:
+    def __init__(self, settings: Plca, batch: int, classes: int, like: Tensor) -> None:
+        """At most `batch` views come at once. `like` is any features [n, E] of the right width and device."""
+        self._settings, self._batch, self._classes = settings, batch, classes
+        self._graph = NeighbourQueue(settings.queue + batch, settings.neighbours, like)
+        self._shares = like.new_empty(self._graph.capacity, min(classes, _STORED_CLASSES))
+        self._labels = torch.empty_like(self._shares, dtype=torch.long)
+
+    def __len__(self) -> int:
+        return len(self._graph)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._graph) > self._settings.queue
+
+    def correct(self, features: Tensor, p: Tensor, candidates: Tensor) -> Tensor:
+        """Queues views with raw `features` [n, E] and `p` [n, C], and corrects their labels among `candidates`."""
+        settings = self._settings
+        slots = self._graph.add(F.normalize(features, dim=-1) if settings.distance == "cosine" else features)
+        self._store(slots, p)
+        distances, neighbours = self._graph.nearest()
+        weights = affinities(distances, settings.distance)
+        spread = propagate(weights, neighbours, self._seeds(candidates), settings.alpha, settings.iterations, slots)
+        corrected = candidates[spread.argmax(1)]
+        if settings.remember == "corrected" and self.is_full:
+            self._store(slots, F.one_hot(corrected, self._classes).to(p.dtype))
+        return corrected
+
+    def _store(self, slots: Tensor, p: Tensor) -> None:
+        self._shares[slots], self._labels[slots] = p.topk(self._shares.shape[1])
+
+    def _seeds(self, candidates: Tensor) -> Tensor:
+        shares, labels = self._shares[: len(self)], self._labels[: len(self)]
+        totals = shares.new_zeros(self._classes).index_add_(0, labels.flatten(), shares.flatten())
+        columns = torch.full_like(totals, len(candidates), dtype=torch.long)  # one more, for all the other classes
+        columns[candidates] = torch.arange(len(candidates), device=columns.device)
+        seeds = shares.new_zeros(len(self), len(candidates) + 1).scatter_(1, columns[labels], shares)[:, :-1]
+        return seeds / self._divisors(totals)[candidates]
+
+    def _divisors(self, totals: Tensor) -> Tensor:
+        if self._settings.balance == "none":
+            return torch.ones_like(totals)
+        if self._settings.balance == "full":
+            return totals.clamp(min=1e-20)
+        pictures = totals / self._batch
+        return (pictures + 1) ** (_BALANCING * evenness(pictures))
+
+    def state(self) -> dict[str, Tensor]:
+        """Oldest first. The graph is not stored, as it follows from the features."""
+        order = self._graph.oldest_first()
+        return {"features": self._graph.features[order], "shares": self._shares[order], "labels": self._labels[order]}
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        check_room("queue", len(state["features"]) - self._batch, self._settings.queue)
+        if len(state["features"]):
+            slots = self._graph.add(state["features"])
+            self._shares[slots], self._labels[slots] = state["shares"], state["labels"]

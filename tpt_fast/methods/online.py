@@ -1,0 +1,95 @@
+"""Ours, with memory: `fast`'s answer, corrected by the pictures that came before.
+
+The memory holds features and no labels. They are worked out afresh for each picture, so no mistake can build on itself.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from tpt_fast.methods.base import Answers
+from tpt_fast.methods.fast import Fast
+from tpt_fast.methods.memory import MAX_ENTRIES, Memory, MemoryMethod, check_finite, check_room
+from tpt_fast.methods.transduction import correction
+from tpt_fast.methods.zero_shot import best_text
+from tpt_fast.text.label_set import LabelSet
+from tpt_fast.vision.pictures import Pictures
+
+_CALIBRATION = 0.85  # neighbours are not independent witnesses, so their agreement overstates
+
+
+@dataclass(frozen=True, kw_only=True)
+class Online(MemoryMethod, Fast):
+    memory: int = 10_000
+    """How many pictures are remembered. The one that has gone longest unseen makes room."""
+    recent: int = 384
+    """How many of the latest take part in each answer."""
+    similar: int = 128
+    """And how many of the older ones, the most alike first."""
+    duplicate: float = 0.985
+    """A picture with this cosine to a remembered one only renews it."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require("memory", 1, MAX_ENTRIES, whole=True)
+        self._require("recent", 1, 2048, whole=True)
+        self._require("similar", 0, 2048, whole=True)
+        self._require("duplicate", 0, 1)
+
+    def new_memory(self, labels: LabelSet) -> Memory:
+        labels.check_tunable()
+        return _Past(self, labels, best_text(labels))
+
+
+class _Past(Memory):
+    def __init__(self, method: Online, labels: LabelSet, text: Tensor) -> None:
+        self._method, self._labels, self._text = method, labels, text
+        self._features = text.new_empty(method.memory, text.shape[1])
+        self._last_seen = text.new_empty(method.memory, dtype=torch.long)
+        self._count = self._clock = 0
+
+    def __call__(self, pictures: Pictures) -> Answers:
+        clean = pictures.features()
+        check_finite(clean)
+        alone = self._method.answer(self._labels, self._text, pictures, clean)
+        logits = alone.logits + torch.stack([self._correct_and_remember(feature) for feature in clean[:, 0]])
+        return alone._replace(logits=logits, scores=(_CALIBRATION * logits).softmax(-1))
+
+    def _correct_and_remember(self, feature: Tensor) -> Tensor:
+        likeness = self._features[: self._count] @ feature
+        # Copies of the picture are no second opinion.
+        recent, similar = self._witnesses((likeness < self._method.duplicate).nonzero()[:, 0], likeness)
+        features = torch.cat([feature[None], self._features[recent], self._features[similar]])
+        self._remember(feature, likeness)
+        if not len(recent):
+            return feature.new_zeros(len(self._text))
+        change = correction(features, self._labels.logits(features, self._text), 1 + len(recent))
+        return change - change.mean()
+
+    def _witnesses(self, slots: Tensor, likeness: Tensor) -> tuple[Tensor, Tensor]:
+        newest_first = slots[self._last_seen[slots].argsort(descending=True)]
+        recent, older = newest_first[: self._method.recent], newest_first[self._method.recent :]
+        return recent, older[likeness[older].topk(min(self._method.similar, len(older))).indices]
+
+    def _remember(self, feature: Tensor, likeness: Tensor) -> None:
+        if self._count and likeness.max() >= self._method.duplicate:
+            slot = int(likeness.argmax())  # its feature stays, or a slow drift would only ever fill one slot
+        else:
+            slot = self._count if self._count < len(self._features) else int(self._last_seen.argmin())
+            self._features[slot], self._count = feature, max(self._count, slot + 1)
+        self._last_seen[slot] = self._clock
+        self._clock += 1
+
+    def __len__(self) -> int:
+        return self._count
+
+    def state(self) -> dict[str, Tensor]:
+        """The features, the longest unseen first."""
+        return {"features": self._features[self._last_seen[: self._count].argsort()]}
+
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        count = self._count = self._clock = len(state["features"])
+        check_room("memory", count, len(self._features))
+        self._features[:count], self._last_seen[:count] = state["features"], torch.arange(count)

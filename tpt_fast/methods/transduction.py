@@ -1,0 +1,69 @@
+"""How a picture's logits change once they have to agree with those of the pictures around it.
+
+Pictures that look alike should share a label, and a label that wins everywhere is probably favoured by its wording.
+The second holds only when many classes are in view, so it fades as the answers gather on a few.
+The constants were fitted together, on seven data sets in several orders: see docs/streams.md.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_ROUNDS = 4
+_STEP = 0.42
+_SHARPNESS = 1.65
+_PROPAGATION = 5.0
+_RIDGE = 0.8
+_BALANCING = 0.1, 4.1  # at least, and added when all classes are in view
+_PRIOR_COUNT = 1.7
+_MEAN_REMOVAL = 0.2
+_MAX_CLASSES = 1024
+
+
+def correction(features: Tensor, logits: Tensor, sampled: int) -> Tensor:
+    """For the first of the unit `features` [n, E] with `logits` [n, C].
+
+    The first `sampled` rows are a fair sample of the stream. The rest were picked for their likeness to the first,
+    so they pass labels on but do not count toward how common a class is.
+    """
+    logits = logits - logits.mean(1, keepdim=True)
+    if logits.shape[1] <= _MAX_CLASSES:
+        return _settle(features, logits, sampled) - logits[0]
+    likely = logits.softmax(1).amax(0).index_fill_(0, logits[0].topk(32).indices, 1).topk(_MAX_CLASSES).indices
+    change = _settle(features, logits[:, likely], sampled) - logits[0, likely]
+    return change.median().expand(logits.shape[1]).scatter(0, likely, change)
+
+
+def _settle(features: Tensor, logits: Tensor, sampled: int) -> Tensor:
+    spread = _leave_one_out_weights(features, sampled)
+    mean = logits[:sampled].sum(0) / (sampled + 10)
+    start = current = logits - _MEAN_REMOVAL * evenness(logits[:sampled].softmax(1).sum(0)) * mean
+    in_sample = (torch.arange(len(logits), device=logits.device) < sampled)[:, None]
+    for _ in range(_ROUNDS):
+        p = (_SHARPNESS * current).softmax(1)
+        counts = p[:sampled].sum(0)
+        others = (counts - p * in_sample).clamp(min=0)  # how often the other pictures take each class
+        balancing = _BALANCING[0] + _BALANCING[1] * evenness(counts)
+        current = current.lerp(start + _PROPAGATION * (spread @ p) - balancing * (others + _PRIOR_COUNT).log(), _STEP)
+    return current[0]
+
+
+def _leave_one_out_weights(features: Tensor, sampled: int) -> Tensor:
+    """Row i predicts picture i's label from the others', by ridge regression on the features.
+
+    That is a discriminant of class means under one shared covariance, so it ignores what varies in every class.
+    """
+    centred = F.normalize(features - features[:sampled].sum(0) / (sampled + 3), dim=-1)
+    gram = centred @ centred.T + 1
+    gram.diagonal().add_(_RIDGE)
+    inverse = torch.cholesky_inverse(torch.linalg.cholesky(gram))
+    return (inverse / -inverse.diagonal()[:, None]).fill_diagonal_(0)
+
+
+def evenness(counts: Tensor) -> Tensor:
+    """From 0 to 1: how safe it is to take all classes as equally common, given the pictures' counts by class [C]."""
+    total, classes = counts.sum(), len(counts)
+    seen = torch.special.entr(counts / total).sum().exp()
+    expected = classes * (1 - (1 - 1 / classes) ** total)
+    # The second factor keeps one class with scattered mistakes from passing for many classes.
+    return ((seen - 1) / expected).clamp(0, 1) ** 2.2 * (1 - counts.max() / total).clamp(min=0) ** 0.65

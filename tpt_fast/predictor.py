@@ -1,0 +1,150 @@
+"""From the caller's pictures to predictions: what a `Classifier` and its streams share."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, takewhile
+from typing import Literal, get_args, overload
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from tpt_fast.engine import Engine
+from tpt_fast.errors import DeviceError, ImageError, SettingsError
+from tpt_fast.methods.base import MAX_VIEWS, Answerer, Answers, Method
+from tpt_fast.results import Prediction
+from tpt_fast.settings import Settings
+from tpt_fast.text.label_set import LabelSet
+from tpt_fast.text.labels import Labels
+from tpt_fast.vision import prefetch
+from tpt_fast.vision.crops import Framing
+from tpt_fast.vision.decode import Color, ImageInput, decode
+from tpt_fast.vision.encoders import max_batch
+from tpt_fast.vision.pictures import DecodedPictures, GivenViews
+from tpt_fast.vision.regions import Region, check_region, cut
+
+Errors = Literal["raise", "return"]
+
+
+class Predictor(ABC):
+    engine: Engine
+    method: Method
+    settings: Settings
+    backend: str
+    _label_set: LabelSet
+
+    @abstractmethod
+    def _answerer(self, *, many: bool) -> Answerer:
+        """What answers the pictures of one call."""
+
+    @property
+    def labels(self) -> Labels:
+        return self._label_set.labels
+
+    @property
+    def framing(self) -> Framing:
+        return Framing(self.engine.files.manifest.image_size, self.settings.fit or "crop", self.settings.seed)
+
+    @property
+    def batch_size(self) -> int:
+        """How many pictures are best answered at once."""
+        return max(1, max_batch(self.engine.device) // self.method.views_at_once)
+
+    def classify(self, image: ImageInput, *, color: Color = "rgb", roi: Region | None = None) -> Prediction:
+        """Classify a path, bytes, PIL image, array or tensor.
+
+        Pass `color="bgr"` for an OpenCV frame, and `roi=(left, top, width, height)` for a part of the picture.
+        """
+        pictures = self._pictures([self.engine.device.upload(_reader(color, roi)(image))])
+        return self._predict(self._answerer(many=False), pictures)[0]
+
+    def classify_views(self, views: Iterable[ImageInput], *, color: Color = "rgb") -> Prediction:
+        """Classify one picture from the caller's own views, the clean one first. Each is prepared as view 0 is."""
+        given = list(islice(_several(views), MAX_VIEWS + 1))
+        if not 1 <= len(given) <= MAX_VIEWS:
+            raise SettingsError(f"classify_views takes 1 to {MAX_VIEWS} views")
+        pictures = self._pictures([self.engine.device.upload(decode(view, color)) for view in given])
+        return self._predict(self._answerer(many=False), GivenViews(pictures))[0]
+
+    @overload
+    def classify_many(
+        self, images: Iterable[ImageInput], *, color: Color = ..., roi: Region | None = ...
+    ) -> Iterator[Prediction]: ...
+
+    @overload
+    def classify_many(
+        self, images: Iterable[ImageInput], *, color: Color = ..., roi: Region | None = ..., errors: Errors
+    ) -> Iterator[Prediction | ImageError]: ...
+
+    def classify_many(
+        self, images: Iterable[ImageInput], *, color: Color = "rgb", roi: Region | None = None, errors: Errors = "raise"
+    ) -> Iterator[Prediction | ImageError]:
+        """Predictions in the order of `images`, computed lazily in batches. It reads up to two batches ahead.
+
+        A bad picture raises in its turn, or with `errors="return"` its error takes the place of its prediction.
+        """
+        if errors not in get_args(Errors):
+            raise SettingsError(f"errors must be 'raise' or 'return', not {errors!r}")
+        return self._classify_batches(_several(images), _reader(color, roi), errors == "raise")
+
+    def _classify_batches(
+        self, images: Iterable[ImageInput], read: prefetch.Reader, strict: bool
+    ) -> Iterator[Prediction | ImageError]:
+        answer = self._answerer(many=True)
+        for batch in prefetch.batches(images, read, self.engine.device.upload, self.batch_size):
+            # A stream must not remember pictures whose answers will never be given.
+            reached = takewhile(lambda loaded: isinstance(loaded, Tensor), batch) if strict else batch
+            good = [loaded for loaded in reached if isinstance(loaded, Tensor)]
+            predictions = iter(self._predict(answer, self._pictures(good)) if good else ())
+            for loaded in batch:
+                if isinstance(loaded, ImageError) and strict:
+                    raise loaded
+                yield loaded if isinstance(loaded, ImageError) else next(predictions)
+
+    def _pictures(self, decoded: Sequence[Tensor]) -> DecodedPictures:
+        return DecodedPictures(decoded, self.engine.vision, self.engine.load_drafts, self.framing)
+
+    def _predict(self, answer: Answerer, pictures: DecodedPictures | GivenViews) -> list[Prediction]:
+        with self.engine.device.scope():
+            return self._predictions(answer(pictures), pictures.sizes)
+
+    def _predictions(self, answers: Answers, sizes: Sequence[tuple[int, int]]) -> list[Prediction]:
+        table = torch.stack([answers.logits, answers.scores, answers.cosines], dim=1).cpu().numpy()
+        if not np.isfinite(table).all():
+            raise DeviceError(f"the model gave NaN or infinity on {self.backend}; in fp16, try precision fp32")
+        votes = None if answers.view_votes is None else answers.view_votes.cpu().numpy()
+        predictions = []
+        for row, (logits, scores, cosine) in enumerate(table):
+            best = int(logits.argmax())
+            accepted = scores[best] >= self.settings.threshold and cosine[best] >= self.settings.min_cosine
+            predictions.append(
+                Prediction(
+                    label=self.labels[best] if accepted else None,
+                    index=best if accepted else None,
+                    score=float(scores[best]),
+                    cosine=float(cosine[best]),
+                    tuned=answers.tuned[row],
+                    views=answers.views[row],
+                    backend=self.backend,
+                    labels=self.labels,
+                    logits=logits.copy(),
+                    scores=scores.copy(),
+                    cosines=cosine.copy(),
+                    size=sizes[row],
+                    view_votes=None if votes is None else votes[row].copy(),
+                )
+            )
+        return predictions
+
+
+def _reader(color: Color, roi: Region | None) -> prefetch.Reader:
+    check_region(roi)
+    return lambda image: cut(decode(image, color), roi)
+
+
+def _several(images: Iterable[ImageInput]) -> Iterable[ImageInput]:
+    if isinstance(images, str | bytes | os.PathLike | Image.Image) or getattr(images, "ndim", 4) != 4:
+        raise SettingsError("expected several pictures, such as a list or an NxHxWx3 array, and got one")
+    return images

@@ -1,0 +1,81 @@
+"""One source's memory."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tpt_fast.errors import StateError
+from tpt_fast.methods import method_name
+from tpt_fast.methods.base import Answerer, Answers
+from tpt_fast.methods.memory import Memory, MemoryMethod, NoMemory
+from tpt_fast.predictor import Predictor
+from tpt_fast.state_file import Identity, read_state, write_state
+from tpt_fast.vision.pictures import Pictures
+
+
+class Stream(Predictor):
+    """Classifies as its `Classifier` does, and learns from its own past pictures alone. Threads take turns."""
+
+    def __init__(self, classifier: Predictor) -> None:
+        self.engine, self.method, self.settings = classifier.engine, classifier.method, classifier.settings
+        self.backend, self._label_set = classifier.backend, classifier._label_set
+        self._classifier = classifier
+        self._lock = threading.Lock()
+        self.reset()
+
+    @property
+    def remembered(self) -> int:
+        """How many entries the memory holds."""
+        return len(self._memory)
+
+    @property
+    def identity(self) -> Identity:
+        """What a saved state has to match."""
+        source, labels = self.engine.files.source, self.labels
+        described = zip(labels, labels.phrasings, labels.examples, strict=True)
+        return Identity(
+            model=source.key,
+            labels=[[name, list(phrasings), len(examples)] for name, phrasings, examples in described],
+            method=method_name(self.method),
+        )
+
+    def reset(self) -> None:
+        """Forget everything."""
+        with self._turn():
+            self._memory = self._new_memory()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the memory to one file, whole or not at all."""
+        with self._turn():
+            tensors = {name: value.to("cpu", copy=True).contiguous() for name, value in self._memory.state().items()}
+        write_state(Path(path), self.identity, tensors)
+
+    def restore(self, path: str | os.PathLike[str]) -> None:
+        """Replaces the memory with a saved one. A file that is refused leaves it as it was."""
+        tensors = read_state(Path(path), self.identity)
+        with self._turn():
+            memory = self._new_memory()
+            try:
+                memory.restore({name: value.to(self.engine.device.where, copy=True) for name, value in tensors.items()})
+            except StateError as error:
+                raise StateError(f"{path}: {error}") from error
+            self._memory = memory
+
+    def _new_memory(self) -> Memory:
+        if isinstance(self.method, MemoryMethod):
+            return self.method.new_memory(self._label_set)
+        return NoMemory(self._classifier._answerer(many=True))
+
+    def _answerer(self, *, many: bool) -> Answerer:
+        return self._answer
+
+    def _answer(self, pictures: Pictures) -> Answers:
+        with self._lock:
+            return self._memory(pictures)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self.engine.device.scope(), self._lock:  # in the order in which `_predict` takes them
+            yield
