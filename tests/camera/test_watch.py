@@ -1,0 +1,146 @@
+"""The loop, on the caller's frames and on files."""
+
+import functools
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.support import LABELS, blotches
+from tests.video import write_video
+from tpt_fast import Classifier, Label
+from tpt_fast.camera import Frame, Watch
+from tpt_fast.errors import SettingsError, SourceError
+
+
+def story(events):
+    return [(event.label, event.previous, event.since, event.time) for event in events]
+
+
+@pytest.fixture(scope="module")
+def clip(frames, tmp_path_factory):
+    """A cat that a rocket hides for a moment, and then coffee."""
+    shots = ["cat"] * 12 + ["rocket"] * 3 + ["cat"] * 5 + ["coffee"] * 12
+    path = tmp_path_factory.mktemp("clips") / "12:30 clip.mp4"
+    return write_video(path, [frames[name] for name in shots], options={"movflags": "faststart"})
+
+
+def test_a_file_gives_fixed_frames_and_confirmed_changes(classifier, clip):
+    events = list(Watch(classifier, clip, every_frame=True))
+    assert [event.time for event in events] == [0, 0.3, 0.5, 0.8, 1, 1.3, 1.5, 1.8, 2, 2.3, 2.5, 2.8, 3]
+    assert [event.dropped for event in events[:3]] == [0, 2, 1]
+    assert [event.time for event in events if not event.reused] == [0, 1.3, 1.5, 2, 2.3, 2.5]
+    assert story(Watch(classifier, clip)) == [("cat", None, 0, 0.5), ("coffee", "cat", 2, 2.5)]
+
+
+def test_a_recording_behind_http_is_read_as_a_file(classifier, clip):
+    with ThreadingHTTPServer(
+        ("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=clip.parent)
+    ) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        events = story(Watch(classifier, f"http://127.0.0.1:{server.server_port}/12:30%20clip.mp4"))
+        server.shutdown()
+    assert events == story(Watch(classifier, clip))
+
+
+def test_a_damaged_file_gives_what_it_holds_and_an_error_and_the_others_go_on(classifier, clip, tmp_path):
+    (tmp_path / "cut.mp4").write_bytes(clip.read_bytes()[:-3000])
+    (tmp_path / "text.mp4").write_text("hello")
+    events = list(Watch(classifier, {"cut": tmp_path / "cut.mp4", "text": tmp_path / "text.mp4", "whole": clip}))
+    found = {name: [e.label or e.kind for e in events if e.source == name] for name in ("cut", "text", "whole")}
+    assert found == {"cut": ["cat", "error"], "text": ["error"], "whole": ["cat", "coffee"]}
+
+
+def test_a_phone_video_is_turned_upright(classifier, frames, tmp_path):
+    with av.open(tmp_path / "phone.mp4", "w") as container:
+        stream = container.add_stream("h264", rate=4, width=180, height=320)
+        stream.set_display_rotation(-90)
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(np.rot90(frames["cat"]).copy(), format="rgb24")))
+        container.mux(stream.encode())
+    (event,) = Watch(classifier, tmp_path / "phone.mp4", confirm=1)
+    assert np.abs(event.picture.astype(int) - frames["cat"]).mean() < 8
+
+
+def test_the_edge_of_a_wide_frame_counts_and_regions_stand_alone(classifier, frames):
+    wall = np.full((180, 600, 3), 200, np.uint8)
+    watcher = classifier.with_labels(["cat", "blank grey wall"])
+    wide = np.hstack([wall, frames["cat"]])
+    assert watcher.classify(wide[:, :-100]).label == "blank grey wall"
+    assert next(Watch(watcher, [wide[:, :-100]], confirm=1)).label == "cat"
+
+    regions = {"left": (0, 0, 320, 180), "a/right": (320, 0, 320, 180), "b/outside": (700, 0, 9, 9)}
+    pair = [np.hstack([frames["rocket"], frames[name]]) for name in ("cat", "coffee")]
+    events = Watch(classifier, {"a": pair, "b": pair}, regions=regions, confirm=1)
+    assert [(e.source, e.roi, e.label or e.kind) for e in events] == [
+        ("a", "left", "rocket"),
+        ("a", "right", "cat"),
+        ("b", "left", "rocket"),
+        ("b", "outside", "error"),
+        ("a", "right", "coffee"),
+    ]
+
+
+def test_a_detectors_boxes(classifier, frames):
+    both, left, right = np.hstack([frames["rocket"], frames["cat"]]), (-5, 0, 325, 180), (320.4, 0, 320, 180)
+    lone = Watch(classifier, [both] * 2, detect=lambda _: np.array([left, right, (5, 5, 0, 0)]))
+    assert [(event.kind, event.label) for event in lone] == [("frame", "rocket"), ("frame", "cat"), ("error", None)] * 2
+    tracked = [Frame(both[..., ::-1], time, {7: right, **({8: left} if time else {})}, "bgr") for time in range(4)]
+    assert [(e.roi, e.label, e.time) for e in Watch(classifier, tracked)] == [("7", "cat", 2), ("8", "rocket", 3)]
+
+
+def test_labels_change_on_the_way_and_stop_ends_an_endless_source(classifier, frames):
+    watch, seen = Watch(classifier, iter(lambda: Frame(frames["cat"]), None)), []
+    for event in watch:
+        seen.append(event.label)
+        watch.set_labels(["kitten", "bus"]) if len(seen) == 1 else watch.stop()
+    assert seen == ["cat", "kitten"]
+
+
+def test_each_source_keeps_its_own_state_between_runs(tiny_engine, tmp_path):
+    online = Classifier(LABELS, tiny_engine, "online:int8=false,duplicate=1")
+    pictures = [blotches(seed) for seed in range(9)]
+
+    def logits(sources, state=None):
+        events = Watch(online, sources, every_frame=True, state=state)
+        return [event.prediction.logits for event in events if event.source == "../a"]
+
+    parts = [logits({"../a": pictures[:5], "b": pictures[::-1]}, tmp_path), logits({"../a": pictures[5:]}, tmp_path)]
+    np.testing.assert_allclose(np.concatenate(parts), logits({"../a": pictures}), atol=1e-3)
+    assert len(list(tmp_path.glob("*.state"))) == 2
+
+
+def test_options_reach_a_device(classifier):
+    with Watch(
+        classifier, "color=red:size=64x48,realtime", input_format="lavfi", input_options={"fflags": "nobuffer"}
+    ) as watch:
+        assert (next(watch).kind, next(watch).picture.shape) == ("online", (48, 64, 3))
+
+
+def test_refusals(classifier, clip, frames):
+    for sources, options, error, cause in [
+        (["gone.mp4"], {}, SourceError, "gone.mp4 is not a file"),
+        ([clip, clip], {}, SourceError, "both called"),
+        ([frames["cat"]], {}, SourceError, "iterable of frames"),
+        ([clip], {"fps": 0}, SettingsError, "fps"),
+        ([clip], {"regions": {"yard/gate": (0, 0, 9, 9)}}, SettingsError, "names no source"),
+    ]:
+        with pytest.raises(error, match=cause):
+            Watch(classifier, *sources, **options)
+
+
+def test_three_cars_pass_once_each_label_has_an_example(shared, engine):
+    path = shared / "data/video/car-detection.mp4"
+    with av.open(path) as container:
+        road, car = (
+            Image.fromarray(f.to_ndarray(format="rgb24"))
+            for n, f in enumerate(container.decode(video=0))
+            if n in (25, 75)
+        )
+    watcher = Classifier([Label("car", examples=[car]), Label("empty road", examples=[road])], engine)
+    events = list(Watch(watcher, path))
+    assert [event.label for event in events] == ["empty road", "car"] * 3 + ["empty road"]
+    passes = [(4.3, 8.6), (14.3, 19.3), (25.2, 28)]
+    assert all(start <= e.since < e.time <= end for e, (start, end) in zip(events[1::2], passes, strict=True))

@@ -1,0 +1,109 @@
+"""Snapshots of events, and video with the labels drawn on it."""
+
+import io
+import itertools
+from contextlib import suppress
+from datetime import UTC, datetime
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import torch
+from PIL import Image, ImageDraw, ImageFont
+
+from tpt_fast.atomic import replace_file
+from tpt_fast.camera.events import Event
+from tpt_fast.camera.scene import file_stem
+from tpt_fast.errors import SettingsError
+from tpt_fast.vision.regions import cut
+
+_MILLISECOND = Fraction(1, 1000)
+_LONGEST_RECORDING = 10**8  # seconds; a later time is a date
+_INK, _PAPER = (255, 255, 255), (20, 90, 160)
+
+
+def clock_time(seconds: float) -> datetime | None:
+    """The date of a live source's time, and None for a place in a recording."""
+    return datetime.fromtimestamp(seconds, UTC) if seconds > _LONGEST_RECORDING else None
+
+
+def save_snapshot(event: Event, folder: Path) -> Path:
+    """The event's region, which can serve as an example picture. No file is replaced."""
+    date = clock_time(event.time)
+    moment = f"{date:%Y%m%dT%H%M%SZ}" if date else f"{event.time:09.2f}"
+    stem = f"{file_stem(event.source, event.roi)}-{moment}-{file_stem(event.label or 'none')}"
+    paths = (folder / f"{stem}{f'-{copy}' * (copy > 1)}.jpg" for copy in itertools.count(1))
+    path, data = next(path for path in paths if not path.exists()), io.BytesIO()
+    Image.fromarray(cut(torch.from_numpy(event.picture), event.box).numpy()).save(data, "JPEG", quality=92)
+    replace_file(path, data.getvalue())
+    return path
+
+
+class AnnotatedVideo:
+    """The frames of one source that were looked at, each at its own time."""
+
+    def __init__(self, path: Path) -> None:
+        if path.suffix.lower() not in (".mp4", ".mkv", ".mov"):
+            raise SettingsError(f"{path} must end in .mp4, .mkv or .mov")
+        if path.exists() or not path.parent.is_dir():
+            raise SettingsError(f"{path} {'already exists' if path.exists() else 'is in a folder that does not exist'}")
+        self._path = path
+        self._container: av.container.OutputContainer | None = None
+        self._events: list[Event] = []  # of one frame
+        self._start, self._last_tick = 0.0, -1
+
+    def add(self, event: Event) -> None:
+        if self._events and event.picture is not self._events[0].picture:
+            self._write_frame()
+        self._events.append(event)
+
+    def close(self) -> None:
+        if self._events:
+            self._write_frame()
+        if self._container:
+            with self._container as container:
+                container.mux(container.streams.video[0].encode())
+
+    def abandon(self) -> None:
+        with suppress(OSError, av.FFmpegError):
+            if self._container:
+                self._container.close()
+
+    def _write_frame(self) -> None:
+        events, self._events = self._events, []
+        image = _draw(events)
+        container = self._container = self._container or self._open(image, events[0].time)
+        frame = av.VideoFrame.from_image(image)
+        self._last_tick = max(self._last_tick + 1, round((events[0].time - self._start) / _MILLISECOND))
+        frame.pts, frame.time_base = self._last_tick, _MILLISECOND
+        container.mux(container.streams.video[0].encode(frame))
+
+    def _open(self, image: Image.Image, start: float) -> av.container.OutputContainer:
+        self._start = start
+        # In fragments, so that a kill leaves a file that plays.
+        container = av.open(
+            f"file:{self._path}", "w", options={"movflags": "frag_keyframe+empty_moov", "flush_packets": "1"}
+        )
+        stream = container.add_stream("h264", options={"preset": "veryfast", "tune": "zerolatency", "g": "20"})
+        stream.width, stream.height = (side + side % 2 for side in image.size)
+        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _MILLISECOND
+        return container
+
+
+def _draw(events: list[Event]) -> Image.Image:
+    assert events[0].picture is not None
+    image = Image.fromarray(events[0].picture)
+    size = max(12, image.height // 24)
+    draw, font = ImageDraw.Draw(image), ImageFont.load_default(size)
+    for event in events:
+        assert event.prediction is not None
+        left, top, width, height = event.box or (0, 0, *image.size)
+        if event.box:
+            draw.rectangle((left, top, left + width, top + height), outline=_PAPER, width=size // 6)
+        text = f"{event.label or 'none of these'} {event.prediction.score:.2f}"
+        text = (f"{event.roi}: " if event.roi else "") + text + ("" if event.label == event.confirmed else " ?")
+        corner = max(left, 0) + size // 3, max(top, 0) + size // 6
+        x0, y0, x1, y1 = draw.textbbox(corner, text, font)
+        draw.rectangle((x0 - size // 3, y0 - size // 3, x1 + size // 3, y1 + size // 3), fill=_PAPER)
+        draw.text(corner, text, _INK, font)
+    return image

@@ -1,0 +1,133 @@
+"""One source under one set of labels: its frames in, its events out."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from torch import Tensor
+
+from tpt_fast.cache import key_of
+from tpt_fast.camera.events import Event
+from tpt_fast.camera.feeds import Arrival, Boxes
+from tpt_fast.camera.tracking import Confirmation, Stillness
+from tpt_fast.classifier import Classifier
+from tpt_fast.errors import ImageError, SettingsError
+from tpt_fast.results import Prediction
+from tpt_fast.stream import Stream
+from tpt_fast.vision.regions import Region, check_region, cut
+
+_FORGET_BOX_FRAMES = 100
+_BOXES = "boxes"
+
+
+@dataclass
+class _Track:
+    stillness: Stillness
+    confirmation: Confirmation
+    answer: Prediction | None = None
+    last_frame: int = 0
+    failing: bool = False
+
+
+@dataclass(frozen=True)
+class Rules:
+    confirm: int
+    min_change: float
+    state: Path | None
+
+
+class Scene:
+    """Each fixed region has a stream of its own. A detector's boxes share one, as they come and go."""
+
+    def __init__(self, source: str, classifier: Classifier, regions: Mapping[str, Region], rules: Rules) -> None:
+        self.classifier = classifier
+        self._source, self._rules = source, rules
+        self._regions: Mapping[str | None, Region | None] = {**regions} or {None: None}  # type: ignore[dict-item]
+        self._streams: dict[Path, Stream] = {}
+        self._fixed_streams = {name: self._open_stream(name, box) for name, box in self._regions.items()}
+        self._box_stream = self._open_stream(_BOXES, None)
+        self._tracks: dict[str | None, _Track] = {}
+        self._box_tracks: dict[str | None, _Track] = {}
+        self._frames = 0
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether a fixed region has been seen, but never long enough to confirm a label."""
+        return any(track.answer and not track.confirmation.standing for track in self._tracks.values())
+
+    def see(self, arrival: Arrival, picture: Tensor, boxes: Boxes | None) -> Iterator[Event]:
+        self._frames += 1
+        base = Event("frame", self._source, arrival.time, dropped=arrival.dropped, picture=picture.cpu().numpy())
+        for event in self._see_regions(base, picture) if boxes is None else self._see_boxes(base, picture, boxes):
+            yield replace(event, age=time.monotonic() - arrival.received)
+
+    def interrupt(self) -> None:
+        """Frames on either side of an outage are not in a row."""
+        for track in (*self._tracks.values(), *self._box_tracks.values()):
+            track.confirmation.interrupt()
+
+    def save(self) -> None:
+        for path, stream in self._streams.items():
+            if stream.remembered:
+                stream.save(path)
+
+    def _see_regions(self, base: Event, picture: Tensor) -> Iterator[Event]:
+        for name, box in self._regions.items():
+            yield from self._follow(replace(base, roi=name, box=box), picture, self._fixed_streams[name], self._tracks)
+
+    def _see_boxes(self, base: Event, picture: Tensor, boxes: Boxes) -> Iterator[Event]:
+        named = boxes.items() if isinstance(boxes, Mapping) else ((None, box) for box in boxes)
+        for name, box in named:
+            event = replace(base, roi=None if name is None else str(name), box=box)
+            if name is not None:
+                yield from self._follow(event, picture, self._box_stream, self._box_tracks)
+            else:  # with no past, there is no change to confirm
+                for lone in self._follow(event, picture, self._box_stream, {}):
+                    yield lone if lone.error else replace(lone, kind="frame", confirmed=None, since=None)
+        oldest = self._frames - _FORGET_BOX_FRAMES
+        self._box_tracks = {name: track for name, track in self._box_tracks.items() if track.last_frame > oldest}
+
+    def _follow(
+        self, event: Event, picture: Tensor, stream: Stream, tracks: dict[str | None, _Track]
+    ) -> Iterator[Event]:
+        rules = self._rules
+        track = tracks.setdefault(event.roi, _Track(Stillness(rules.min_change), Confirmation(rules.confirm)))
+        track.last_frame, was_failing, track.failing = self._frames, track.failing, False
+        try:
+            check_region(event.box)
+            part = cut(picture, event.box)
+        except (ImageError, SettingsError) as error:
+            track.failing = True
+            yield from [] if was_failing else [replace(event, kind="error", error=str(error))]
+            return
+        # One slip, reused, must not confirm itself.
+        reused = not track.stillness.has_changed(part, event.time, track.answer) and not track.confirmation.is_pending
+        answer = track.answer = track.answer if reused and track.answer else stream.classify(part)
+        before = track.confirmation.standing.label if track.confirmation.standing else None
+        event = replace(event, prediction=answer, reused=reused, confirmed=before)
+        since = track.confirmation.confirms(answer, event.time)
+        yield (
+            event
+            if since is None
+            else replace(event, kind="change", confirmed=answer.label, previous=before, since=since)
+        )
+
+    def _open_stream(self, name: str | None, box: Region | None) -> Stream:
+        stream = self.classifier.stream()
+        if self._rules.state:
+            # Other labels, another model or a moved region get another file, so no memory is overwritten.
+            key = key_of(self._source, name, box and [float(value) for value in box], stream.identity)
+            path = self._rules.state / f"{file_stem(self._source, name)}-{key}.state"
+            if path.exists():
+                stream.restore(path)
+            self._streams[path] = stream
+        return stream
+
+
+def file_stem(*texts: str | None) -> str:
+    """Users' text as part of a file's name."""
+    return "-".join(
+        re.sub(r"\W+", "_", text).strip("_").encode()[-60:].decode(errors="ignore") for text in texts if text
+    )

@@ -1,0 +1,87 @@
+"""One region over time: whether it has moved, and whether its label has changed."""
+
+import math
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from tpt_fast.results import Prediction
+
+_CELLS = 32
+_SAMPLES_A_CELL = 8
+_REFRESH_SECONDS = 10.0  # catches what is too small for a cell, such as a lamp
+_UNSURE_REFRESH_SECONDS = 1.0  # a close call can turn on noise that no cell shows
+_CLOSE_ODDS = 2.0
+_WEAKEST_VOTE = 0.1
+_DAYLIGHT = 100.0  # the mean grey level below which smaller changes count
+_DIMMEST = 0.25
+_EXPOSURE_DRIFT = 1.15  # cameras alter their gain all the time, and that is not news
+
+
+class Stillness:
+    """Compares with the frame that was last classified, not with the last frame, so that a slow change adds up."""
+
+    def __init__(self, min_change: float) -> None:
+        self._min_change = min_change
+        self._anchor: Tensor | None = None
+        self._anchor_time = -math.inf
+
+    def has_changed(self, picture: Tensor, time: float, last: Prediction | None) -> bool:
+        """Or the `last` answer is too old. If so, `picture` is the one to compare with from now on."""
+        cells = _cells(picture)
+        if last and self._anchor is not None and 0 <= time - self._anchor_time < _lifetime(last):
+            brightness = self._anchor.mean().clamp(min=1)
+            dimness = (brightness / _DAYLIGHT).clamp(_DIMMEST, 1)
+            gain = (cells.mean() / brightness).clamp(1 / _EXPOSURE_DRIFT, _EXPOSURE_DRIFT)
+            if (cells - gain * self._anchor).abs().max() < self._min_change * dimness:
+                return False
+        self._anchor, self._anchor_time = cells, time
+        return True
+
+
+def _lifetime(answer: Prediction) -> float:
+    (_, best), (_, second) = answer.top(2)
+    return _UNSURE_REFRESH_SECONDS if best < _CLOSE_ODDS * second else _REFRESH_SECONDS
+
+
+def _cells(picture: Tensor) -> Tensor:
+    """Mean colours on a grid, in which sensor and codec noise cancels."""
+    rows, columns = (max(1, side // (_CELLS * _SAMPLES_A_CELL)) for side in picture.shape[:2])
+    return F.adaptive_avg_pool2d(picture[::rows, ::columns].permute(2, 0, 1).float(), _CELLS)
+
+
+class Confirmation:
+    """A label stands once enough frames in a row agree on it. Close calls are weak votes, so it takes more of them."""
+
+    def __init__(self, frames: int) -> None:
+        self.standing: Prediction | None = None
+        self._frames = frames
+        self.interrupt()
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether the last frame spoke against the label that stands."""
+        return bool(self._streak and self.standing and self.standing.label != self._candidate)
+
+    def interrupt(self) -> None:
+        self._candidate: str | None = None
+        self._streak, self._evidence, self._since = 0, 0.0, 0.0
+
+    def confirms(self, prediction: Prediction, time: float) -> float | None:
+        """If this frame confirms a change, the time at which it began."""
+        if not self._streak or prediction.label != self._candidate:
+            self._candidate, self._streak, self._evidence, self._since = prediction.label, 0, 0.0, time
+        self._streak += 1
+        if self.standing and not self.is_pending:
+            return None
+        self._evidence += self._vote(prediction)
+        if self._streak < self._frames or self._evidence < self._frames - 1:
+            return None
+        self.standing = prediction
+        return self._since
+
+    def _vote(self, prediction: Prediction) -> float:
+        """The log odds of the frame's label against the one that stands."""
+        if self.standing is None or self.standing.index is None or prediction.index is None:
+            return 1.0
+        return max(_WEAKEST_VOTE, math.log(prediction.score / max(prediction.scores[self.standing.index], 1e-9)))

@@ -1,0 +1,210 @@
+"""The loop behind `tpt-fast watch`."""
+
+import logging
+import math
+import os
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from tpt_fast.camera.addresses import Address, parse_address
+from tpt_fast.camera.events import Event
+from tpt_fast.camera.feeds import Arrival, Boxes, CallerFeed, Feed, Frame, Notice
+from tpt_fast.camera.scene import Rules, Scene
+from tpt_fast.classifier import Classifier
+from tpt_fast.errors import ImageError, SettingsError, SourceError
+from tpt_fast.extras import require_extra
+from tpt_fast.text.labels import Label
+from tpt_fast.vision.decode import ImageInput, decode
+from tpt_fast.vision.regions import Region, check_region
+
+Source: TypeAlias = str | int | os.PathLike[str] | Iterable[Frame | ImageInput]
+
+_IDLE_SECONDS = 0.01
+_SAVE_SECONDS = 300.0
+
+_log = logging.getLogger("tpt_fast")
+
+
+class Watch:
+    """An iterator of the events of one or more sources, which take turns on one classifier.
+
+    A source is a video file, a URL, a USB camera's number, or an iterable of pictures or `Frame`s.
+    One mapping in place of them gives each a name.
+
+    Args:
+        fps: how many frames a second are looked at. The caller's own frames all are.
+        regions: named parts of the frame, each classified alone. `SOURCE/NAME` belongs to that source only.
+        detect: gives the boxes to classify in an RGB frame, in place of `regions`.
+        confirm: how many frames in a row must agree before a change is reported.
+        min_change: in grey levels; a frame in which nothing changed this much reuses the last answer.
+        every_frame: also report the frames that confirm no change.
+        state: a folder in which streams' memories are kept between runs.
+        timeout: seconds without a frame after which a live source is offline.
+        input_format, input_options: for FFmpeg, such as `{"video_size": "1280x720"}` for a USB camera.
+    """
+
+    def __init__(
+        self,
+        classifier: Classifier,
+        *sources: Source | Mapping[str, Source],
+        fps: float = 4.0,
+        regions: Mapping[str, Region] | None = None,
+        detect: Callable[[np.ndarray], Boxes] | None = None,
+        confirm: int = 3,
+        min_change: float = 12.0,
+        every_frame: bool = False,
+        state: str | os.PathLike[str] | None = None,
+        timeout: float = 10.0,
+        input_format: str | None = None,
+        input_options: Mapping[str, str] | None = None,
+    ) -> None:
+        if not (0 < fps < math.inf and 0 < timeout < math.inf and confirm >= 1 and min_change >= 0):
+            raise SettingsError("fps and timeout must be above 0, confirm at least 1, and min_change at least 0")
+        if regions and detect:
+            raise SettingsError("give regions or detect, not both")
+        self._sources = _name_sources(sources, input_format)
+        self._regions = _regions_by_source(regions or {}, list(self._sources))
+        self._classifier = classifier if classifier.settings.fit else classifier.with_fit("squash")
+        self._rules = Rules(confirm, min_change, None if state is None else Path(state))
+        if self._rules.state:
+            self._rules.state.mkdir(parents=True, exist_ok=True)
+        self._detect, self._every_frame = detect, every_frame
+        self._video_settings = dict(input_options or {}), fps, timeout
+        self._scenes = {name: self._new_scene(name) for name in self._sources}
+        self._stopped = False
+        self._events = self._run()
+
+    @property
+    def sources(self) -> list[str]:
+        """Their names, with any password hidden."""
+        return list(self._sources)
+
+    def set_labels(self, labels: Iterable[str | Label]) -> None:
+        """From the next frame on, and from any thread. Each region then confirms its label afresh."""
+        self._classifier = self._classifier.with_labels(labels)
+
+    def stop(self) -> None:
+        """Ends the iteration after the frame in hand. Another thread or a signal handler may call it."""
+        self._stopped = True
+
+    def close(self) -> None:
+        """Releases the sources and saves any state. Iterating to the end does so too."""
+        self._events.close()
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Event:
+        return next(self._events)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _run(self) -> Generator[Event, None, None]:
+        feeds = {name: self._open(source) for name, source in self._sources.items()}
+        try:
+            yield from self._take_turns(feeds)
+        finally:
+            try:
+                self._save()
+            finally:
+                for feed in feeds.values():
+                    feed.close()
+
+    def _take_turns(self, feeds: Mapping[str, Feed]) -> Iterator[Event]:
+        next_save = time.monotonic() + _SAVE_SECONDS
+        while not all(feed.finished for feed in feeds.values()):
+            idle = True
+            for name, feed in feeds.items():
+                if self._stopped:
+                    return
+                if taken := feed.take():
+                    idle = False
+                    yield from self._handle(name, taken)
+            if time.monotonic() > next_save:
+                next_save = time.monotonic() + _SAVE_SECONDS
+                try:
+                    self._save()
+                except OSError as error:  # a full disk is no reason to stop watching
+                    _log.warning("The streams' state was not saved: %s", error)
+            if idle:
+                time.sleep(_IDLE_SECONDS)
+        for name in (name for name, scene in self._scenes.items() if scene.is_undecided):
+            _log.warning("%s ended before %d frames in a row agreed on a label", name, self._rules.confirm)
+
+    def _handle(self, name: str, taken: Arrival | Notice) -> Iterator[Event]:
+        if self._scenes[name].classifier is not self._classifier:
+            self._scenes[name].save()
+            self._scenes[name] = self._new_scene(name)
+        if isinstance(taken, Notice):
+            self._scenes[name].interrupt()
+            yield Event(taken.kind, name, taken.time, error=taken.error)
+            return
+        try:
+            picture = decode(taken.frame.image, taken.frame.color)
+        except ImageError as error:
+            yield Event("error", name, taken.time, error=str(error))
+            return
+        boxes = taken.frame.boxes
+        if boxes is None and self._detect:
+            boxes = self._detect(picture.cpu().numpy())
+        for event in self._scenes[name].see(taken, picture, boxes):
+            is_lone_box = event.box is not None and event.roi is None
+            if event.kind != "frame" or self._every_frame or is_lone_box:
+                yield event
+            if self._stopped:
+                return
+
+    def _open(self, source: Address | Iterable[Frame | ImageInput]) -> Feed:
+        if not isinstance(source, Address):
+            return CallerFeed(source)
+        from tpt_fast.camera.video_feed import VideoFeed  # the caller's own frames need no PyAV
+
+        return VideoFeed(source, *self._video_settings)
+
+    def _new_scene(self, name: str) -> Scene:
+        return Scene(name, self._classifier, self._regions[name], self._rules)
+
+    def _save(self) -> None:
+        for scene in self._scenes.values():
+            scene.save()
+
+
+def _name_sources(sources: tuple[Any, ...], input_format: str | None) -> dict[str, Any]:
+    """Each source under its name, as an `Address` or as the caller's frames."""
+    given = (
+        sources[0].items() if len(sources) == 1 and isinstance(sources[0], Mapping) else [(None, s) for s in sources]
+    )
+    named: dict[str, Any] = {}
+    for number, (name, source) in enumerate(given, 1):
+        if isinstance(source, str | int | os.PathLike):
+            require_extra("camera")
+            source = parse_address(source, input_format)
+        elif not isinstance(source, Iterable) or getattr(source, "ndim", 4) != 4:
+            raise SourceError("a source is a path, a URL, a camera's number, or an iterable of frames")
+        name = name or (source.name if isinstance(source, Address) else f"frames {number}")
+        if name in named:
+            raise SourceError(f"two sources are both called {name}; give each a name of its own")
+        named[name] = source
+    if not named:
+        raise SourceError("there is no source to watch")
+    return named
+
+
+def _regions_by_source(regions: Mapping[str, Region], sources: list[str]) -> dict[str, dict[str, Region]]:
+    by_source: dict[str, dict[str, Region]] = {source: {} for source in sources}
+    for full_name, box in regions.items():
+        check_region(box)
+        owner, _, name = full_name.rpartition("/")
+        if owner and owner not in sources:
+            raise SettingsError(f"the region {full_name!r} names no source; they are: {', '.join(sources)}")
+        for source in [owner] if owner else sources:
+            by_source[source][name] = tuple(box)
+    return by_source

@@ -1,0 +1,133 @@
+"""`tpt-fast watch`"""
+
+import re
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tpt_fast.cli.options import (
+    classifier_arguments,
+    format_option,
+    labels_option,
+    method_option,
+    model_options,
+    roi_option,
+    threshold_options,
+    top_option,
+)
+from tpt_fast.extras import require_extra
+
+
+def _pairs(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in text for text in texts):
+        raise click.BadParameter("write KEY=VALUE, as in video_size=1280x720")
+    return dict(text.split("=", 1) for text in texts)
+
+
+_POSITIVE = click.FloatRange(0, min_open=True)
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, metavar="[NAME=]SOURCE...")
+@labels_option()
+@method_option
+@click.option("--fps", type=_POSITIVE, default=4.0, help="How many frames a second are looked at.")
+@roi_option
+@click.option("--confirm", type=click.IntRange(1), default=3, help="How many frames in a row must agree on a change.")
+@click.option(
+    "--min-change",
+    type=click.FloatRange(0),
+    default=12.0,
+    help="In grey levels. A frame in which nothing changed this much reuses the last answer.",
+)
+@threshold_options
+@click.option("--every-frame", is_flag=True, help="Print a row for every frame that is looked at.")
+@click.option("--snapshots", type=_FOLDER, help="Save a picture of each change in this folder.")
+@click.option("--annotate", type=click.Path(dir_okay=False, path_type=Path), help="Write a video with labels on it.")
+@click.option("--state", type=_FOLDER, help="Keep what online, ist or tda has learnt in this folder, between runs.")
+@click.option("--timeout", type=_POSITIVE, default=10.0, help="Seconds without a frame before a source is offline.")
+@click.option("--input-format", help="FFmpeg's name for the kind of source, such as avfoundation or dshow.")
+@click.option(
+    "--input-option",
+    "input_options",
+    multiple=True,
+    callback=_pairs,
+    metavar="KEY=VALUE",
+    help="For FFmpeg, such as video_size=1280x720, framerate=30 or input_format=mjpeg. It can be repeated.",
+)
+@top_option
+@format_option
+@model_options
+def watch(
+    sources: tuple[str, ...],
+    snapshots: Path | None,
+    annotate: Path | None,
+    every_frame: bool,
+    top: int,
+    form: str,
+    **settings: Any,
+) -> None:
+    """Print a row whenever the label of a SOURCE changes.
+
+    A SOURCE is a video file, an RTSP or HTTP URL, or a USB camera's number.
+    """
+    require_extra("camera")
+    named = _named(sources, settings["input_format"])
+    loop = ("fps", "regions", "confirm", "min_change", "state", "timeout", "input_format", "input_options")
+    options = {name: settings.pop(name) for name in loop}
+    arguments = classifier_arguments(settings)
+
+    from tpt_fast.camera import Watch
+    from tpt_fast.classifier import Classifier
+    from tpt_fast.cli.watch_output import Recorder, Reporter
+
+    with ExitStack() as stack:
+        recorder = stack.enter_context(Recorder(list(named), snapshots, annotate))
+        classifier = Classifier(**arguments)
+        events = stack.enter_context(Watch(classifier, named, every_frame=True, **options))
+        reporter = stack.enter_context(Reporter(classifier, list(named), list(options["regions"]), form))
+        stack.enter_context(_stopping_on_signals(events.stop))
+        failed = False
+        for event in events:
+            failed |= event.kind == "error"
+            extra = recorder.add(event)
+            reporter.report(event, event.row(top) | extra if every_frame or event.kind != "frame" else None)
+        events.close()
+    sys.exit(int(failed))
+
+
+def _named(sources: tuple[str, ...], input_format: str | None) -> dict[str, str]:
+    from tpt_fast.camera.addresses import parse_address
+
+    named = {}
+    for text in sources:
+        # With a format, FFmpeg's own device names hold an equals sign: video=Integrated Camera.
+        given = None if input_format or Path(text[:255]).is_file() else re.fullmatch(r"([\w-]+)=(.+)", text)
+        source = given[2] if given else text
+        address = parse_address(source, input_format)
+        if (name := given[1] if given else address.name) in named:
+            raise click.BadParameter(f"two are both called {name}; write NAME=SOURCE", param_hint="SOURCE")
+        named[name] = source
+    return named
+
+
+@contextmanager
+def _stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
+    """The first signal stops in good order, and a second at once."""
+
+    def handle(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        stop()
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
