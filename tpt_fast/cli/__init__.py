@@ -8,7 +8,11 @@ import click
 from tpt_fast import __version__
 from tpt_fast.cli.bench import bench
 from tpt_fast.cli.classify import classify
+from tpt_fast.cli.doctor import doctor
 from tpt_fast.cli.evaluate import evaluate
+from tpt_fast.cli.export import export
+from tpt_fast.cli.serve import serve
+from tpt_fast.cli.watch import watch
 from tpt_fast.errors import TptFastError
 
 
@@ -37,5 +41,5 @@ def main() -> None:
     """Classify pictures by your own labels, adapting CLIP to each picture."""
 
 
-for _command in (classify, bench, evaluate):
+for _command in (classify, bench, evaluate, watch, serve, export, doctor):
     main.add_command(_command)

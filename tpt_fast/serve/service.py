@@ -1,0 +1,111 @@
+"""Finds or builds the classifier that a request asks for, and has it answer. Only the event loop's thread calls it."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from cachetools import LRUCache
+
+from tpt_fast.classifier import Classifier
+from tpt_fast.methods import Method, has_memory
+from tpt_fast.predictor import Predictor
+from tpt_fast.results import Prediction
+from tpt_fast.serve.batching import Batcher
+from tpt_fast.stream import Stream
+from tpt_fast.text.labels import Labels
+
+MAX_STREAMS = 64
+
+_MANY_LABELS = 200
+_QUICK_CLASSIFIERS = 32
+_SLOW_CLASSIFIERS = 2  # an exact recipe keeps up to 1 GB for its labels
+
+_Key = tuple[Labels | None, Method]
+
+
+class Busy(Exception):
+    pass
+
+
+class Slots:
+    def __init__(self, count: int) -> None:
+        self.count, self.taken = count, 0
+
+    @contextmanager
+    def one(self) -> Iterator[None]:
+        if self.taken >= self.count:
+            raise Busy
+        self.taken += 1
+        try:
+            yield
+        finally:
+            self.taken -= 1
+
+
+class _Lane:
+    """Work of one weight. Building labels and answering pictures each have a thread, so neither waits for the other."""
+
+    def __init__(self, classifiers: int, slots: int, count_batch: Callable[[int], None]) -> None:
+        self.classifiers = LRUCache[_Key, asyncio.Future[Classifier]](classifiers)
+        self.slots = Slots(slots)
+        self.builder = ThreadPoolExecutor(1, "tpt-fast-labels")
+        self.batcher = Batcher(count_batch)
+
+
+class Service:
+    """Requests for many labels or many views have a lane of their own, and at most half of the queue."""
+
+    def __init__(self, classifier: Classifier, queue: int, count_batch: Callable[[int], None]) -> None:
+        self.classifier = classifier
+        self._quick = _Lane(_QUICK_CLASSIFIERS, queue, count_batch)
+        self._slow = _Lane(_SLOW_CLASSIFIERS, max(1, queue // 2), count_batch)
+        self._streams = LRUCache[tuple[str, _Key], Stream](MAX_STREAMS)
+
+    @property
+    def stream_count(self) -> int:
+        return len(self._streams)
+
+    async def classify(
+        self, image: bytes, labels: Labels | None, method: Method | None, stream: str | None
+    ) -> tuple[Prediction, Predictor]:
+        """None stands for the server's own labels or method."""
+        key = None if labels == self.classifier.labels else labels, method or self.classifier.method
+        is_own = key == (None, self.classifier.method)
+        is_heavy = (
+            len(key[0] or ()) > _MANY_LABELS
+            or key[1].views_at_once > 1
+            or getattr(key[1], "contenders", 0) > _MANY_LABELS
+        )
+        lane = self._slow if is_heavy and not is_own else self._quick
+        with lane.slots.one():
+            predictor: Predictor | None = self._streams.get((stream or "", key))
+            if predictor is None:
+                classifier = self.classifier if is_own else await self._built(lane, key)
+                predictor = self._stream(classifier, key, stream) if has_memory(key[1]) else classifier
+            return await asyncio.wrap_future(lane.batcher.submit(predictor, image)), predictor
+
+    def close(self) -> None:
+        for lane in (self._quick, self._slow):
+            lane.builder.shutdown()
+            lane.batcher.close()
+
+    def _stream(self, classifier: Classifier, key: _Key, name: str | None) -> Stream:
+        """A request that names no stream has one of its own, so that strangers never shape each other's answers."""
+        return self._streams.setdefault((name, key), classifier.stream()) if name else classifier.stream()
+
+    async def _built(self, lane: _Lane, key: _Key) -> Classifier:
+        labels, method = key
+
+        def build() -> Classifier:
+            # By way of zero-shot, the cheapest, so that the labels are not first prepared for the server's method.
+            base = self.classifier if labels is None else self.classifier.with_method("zero-shot").with_labels(labels)
+            return base.with_method(method)
+
+        if key not in lane.classifiers:
+            lane.classifiers[key] = asyncio.wrap_future(lane.builder.submit(build))
+        try:
+            return await asyncio.shield(lane.classifiers[key])
+        except Exception:
+            lane.classifiers.pop(key, None)
+            raise

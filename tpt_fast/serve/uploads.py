@@ -1,0 +1,79 @@
+"""A request's picture and options, from the body and query or from a form."""
+
+import asyncio
+from typing import NamedTuple
+
+from fastapi import HTTPException, Request
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.datastructures import UploadFile
+from starlette.requests import ClientDisconnect
+from starlette.types import Message
+
+_UPLOAD_SECONDS = 60
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    labels: list[str] | None = Field(None, description="Repeat it, or write one label a line. Left out, the server's.")
+    method: str | None = Field(None, max_length=500, description="As on the command line. Left out, the server's.")
+    stream: str | None = Field(None, max_length=200, description="The memory that online, ist or tda learns in.")
+    top: int = Field(5, ge=1, description="How many labels `top` lists.")
+    explain: bool = Field(False, description="Add the scores before and after tuning, and the views.")
+
+
+class Upload(NamedTuple):
+    source: str
+    image: bytes
+    options: Options
+
+
+def check_declared_size(request: Request, limit: int) -> None:
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise _too_large(limit)
+
+
+async def read_upload(request: Request, limit: int) -> Upload:
+    received = 0
+
+    async def receive() -> Message:
+        nonlocal received
+        message = await request.receive()
+        received += len(message.get("body", b""))
+        if received > limit:  # a chunked body declares no size
+            raise _too_large(limit)
+        return message
+
+    try:
+        async with asyncio.timeout(_UPLOAD_SECONDS):
+            source, image, fields = await _read(Request(request.scope, receive), limit)
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, f"the upload did not arrive within {_UPLOAD_SECONDS} s") from None
+    if not image:
+        raise HTTPException(400, "there is no picture: send it as the body, or as the form's file `image`")
+    return Upload(source, image, _options([*request.query_params.multi_items(), *fields]))
+
+
+async def _read(request: Request, limit: int) -> tuple[str, bytes, list[tuple[str, str]]]:
+    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+        return "body", await request.body(), []
+    async with request.form(max_files=1, max_fields=20_010, max_part_size=limit) as form:
+        fields = [(name, value) for name, value in form.multi_items() if isinstance(value, str)]
+        for _, file in form.multi_items():
+            if isinstance(file, UploadFile):
+                return file.filename or "upload", await file.read(), fields
+    return "", b"", []
+
+
+def _options(fields: list[tuple[str, str]]) -> Options:
+    """A form sends its empty boxes too, and they count as left out."""
+    given = {name: value for name, value in fields if value}
+    labels = [value for name, value in fields if name == "labels" and value]
+    try:
+        return Options.model_validate(given | {"labels": labels or None})
+    except ValidationError as error:
+        raise HTTPException(422, "; ".join(f"{each['loc'][0]}: {each['msg']}" for each in error.errors()[:5])) from None
+
+
+def _too_large(limit: int) -> HTTPException:
+    return HTTPException(413, f"the body is over the limit of {limit / 2**20:g} MB")
