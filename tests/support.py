@@ -90,3 +90,15 @@ def wait_until(condition, seconds=60):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return result
+
+
+def write_video(path, pictures, rate=10, options=None):
+    import av
+
+    with av.open(f"file:{path}", "w", options=options or {}) as container:
+        stream = container.add_stream("h264", rate=rate)
+        stream.height, stream.width = pictures[0].shape[:2]
+        for picture in pictures:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+        container.mux(stream.encode())
+    return path

@@ -8,8 +8,8 @@ from itertools import islice
 import numpy as np
 import pytest
 
+from benchmarks.rtsp import Camera, RtspServer
 from tests.support import LABELS, blotches, need_program, start_command
-from tests.video import Camera, RtspServer
 from tpt_fast import Classifier
 from tpt_fast.camera import Watch
 

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.support import LABELS, blotches
-from tests.video import write_video
+from tests.support import LABELS, blotches, write_video
 from tpt_fast import Classifier, Label
 from tpt_fast.camera import Frame, Watch
 from tpt_fast.errors import SettingsError, SourceError

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.support import ROOT, run_python
-from tests.video import write_video
+from tests.support import ROOT, run_python, write_video
 
 
 @pytest.fixture(autouse=True)

@@ -1,4 +1,4 @@
-"""Video files, and a real RTSP camera on loopback."""
+"""A real RTSP server and cameras on loopback, for the tests and the live benchmark."""
 
 import base64
 import hashlib
@@ -7,36 +7,23 @@ import socket
 import subprocess
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from fractions import Fraction
 from itertools import count
-from urllib.parse import quote
+from pathlib import Path
 
 import av
-
-from tests.support import wait_until
-
-
-def write_video(path, pictures, rate=10, codec="h264", options=None):
-    with av.open(f"file:{path}", "w", options=options or {}) as container:
-        stream = container.add_stream(codec, rate=rate)
-        stream.height, stream.width = pictures[0].shape[:2]
-        for picture in pictures:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
-        container.mux(stream.encode())
-    return path
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+import numpy as np
 
 
 class RtspServer:
-    """mediamtx with only RTSP over TCP, and only on loopback. Reading needs the password, and publishing does not."""
+    """mediamtx with only RTSP over TCP. Reading needs the password, and publishing does not."""
 
-    def __init__(self, program, folder, password):
-        self.port, self.password, self.process = free_port(), password, None
+    def __init__(self, program: str, folder: Path, password: str) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            self.port = listener.getsockname()[1]
+        self._password = password
         hashed = "sha256:" + base64.b64encode(hashlib.sha256(password.encode()).digest()).decode()
         settings = {
             **dict.fromkeys(["rtmp", "hls", "webrtc", "srt", "api", "metrics", "pprof", "playback"], False),
@@ -50,40 +37,41 @@ class RtspServer:
             "paths": {"all_others": {}},
         }
         (folder / "mediamtx.yml").write_text(json.dumps(settings))
-        self._command = [program, folder / "mediamtx.yml"]
+        self._command = [program, str(folder / "mediamtx.yml")]
 
-    def url(self, path, password=None):
-        return f"rtsp://viewer:{password or self.password}@127.0.0.1:{self.port}/{quote(path)}"
+    def url(self, path: str, password: str | None = None) -> str:
+        return f"rtsp://viewer:{password or self._password}@127.0.0.1:{self.port}/{path}"
 
-    def start(self):
-        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
-        wait_until(self._listens)
+    def start(self) -> None:
+        self._process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
+        while self._process.poll() is None:
+            with suppress(ConnectionRefusedError), socket.create_connection(("127.0.0.1", self.port)):
+                return
+            time.sleep(0.02)
+        raise RuntimeError("mediamtx did not start")
 
-    def kill(self):
-        self.process.kill()
-        self.process.wait()
-
-    def _listens(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
 
 
 class Camera(threading.Thread):
     """Publishes `picture_at(frame number)` in real time, and connects again whenever the server has gone."""
 
-    def __init__(self, port, path, picture_at, rate=15):
+    def __init__(self, port: int, path: str, picture_at: Callable[[int], np.ndarray], rate: int = 15) -> None:
         super().__init__(daemon=True)
-        self._url, self.picture_at, self._rate = f"rtsp://127.0.0.1:{port}/{path}", picture_at, rate
-        self.stopped, self.stalled = False, False
+        self.path, self.picture_at = path, picture_at
+        self.stopped = self.stalled = False
+        self._url, self._rate = f"rtsp://127.0.0.1:{port}/{path}", rate
         self.start()
 
-    def run(self):
+    def run(self) -> None:
         while not self.stopped:
             with suppress(av.FFmpegError, OSError):
                 self._publish()
             time.sleep(0.1)
 
-    def _publish(self):
+    def _publish(self) -> None:
         with av.open(self._url, "w", "rtsp", options={"rtsp_transport": "tcp"}) as container:
             tuning = {"preset": "ultrafast", "tune": "zerolatency", "g": str(self._rate // 3), "threads": "1"}
             stream = container.add_stream("h264", rate=self._rate, options=tuning)
