@@ -9,6 +9,10 @@ from hypothesis import settings
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # read when a kernel is defined
 
+if workers := int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0)):  # threads that fight for a core spin
+    torch.set_num_threads(max(1, os.cpu_count() // workers))
+    os.environ["OMP_NUM_THREADS"] = str(torch.get_num_threads())
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

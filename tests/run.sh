@@ -4,4 +4,4 @@ set -eu
 cd "$(dirname "$0")/.."
 [ -d .venv ] || python3 -m venv .venv
 .venv/bin/pip install --quiet --editable '.[dev]'
-exec .venv/bin/python -m pytest "$@"
+exec .venv/bin/python -m pytest --numprocesses 2 --dist loadfile "$@"

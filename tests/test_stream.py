@@ -53,10 +53,11 @@ def test_a_restored_stream_goes_on_as_the_saved_one_does(classifier, tmp_path, s
     assert [path.name for path in tmp_path.iterdir()] == ["state"]
 
 
-def test_threads_take_turns_and_a_failed_batch_stops_at_the_failure(tiny_engine):
+def test_threads_take_turns_and_a_failed_batch_stops_at_the_failure(tiny_engine, tmp_path):
     stream = Classifier(LABELS, tiny_engine, "online:int8=false,duplicate=1").stream()
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(stream.classify, PICTURES[:10]))
+        list(pool.map(stream.save, [tmp_path / "state"] * 20))
     with pytest.raises(ImageError):
         logits(stream, [PICTURES[10], b"junk", PICTURES[11]])
     assert stream.remembered == 11

@@ -5,7 +5,7 @@ import re
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Literal, TypeAlias
 
 import torch
@@ -70,6 +70,15 @@ class Device:
                 stack.enter_context(_gpu_lock)
                 stack.enter_context(torch.cuda.device(self.where))
                 stack.enter_context(torch.cuda.stream(self.stream))
+            yield
+
+    @contextmanager
+    def giving_way(self) -> Iterator[None]:
+        """Around long work that needs no GPU, inside a `scope`: other threads may use the card meanwhile."""
+        with ExitStack() as stack:
+            with suppress(RuntimeError):  # this thread does not hold it
+                _gpu_lock.release()
+                stack.callback(_gpu_lock.acquire)
             yield
 
     def upload(self, picture: Tensor) -> Tensor:

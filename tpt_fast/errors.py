@@ -21,6 +21,10 @@ class StateError(TptFastError, ValueError):
     """A stream's saved state cannot be used."""
 
 
+class DamagedStateError(StateError):
+    """The file is no state at all, or not the one that was written."""
+
+
 class SourceError(TptFastError, ValueError):
     """A video file or a camera's address cannot be used."""
 

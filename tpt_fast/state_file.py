@@ -10,7 +10,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from tpt_fast.atomic import replace_file
-from tpt_fast.errors import StateError
+from tpt_fast.errors import DamagedStateError, StateError
 
 VERSION = 1
 
@@ -37,7 +37,7 @@ def read_state(path: Path, identity: Identity) -> dict[str, Tensor]:
         if header.get(field) != getattr(identity, field):
             raise StateError(f"{path} was saved for another {what}")
     if header.get("checksum") != _checksum(tensors):
-        raise StateError(f"{path} is damaged: its checksum does not match")
+        raise DamagedStateError(f"{path} is damaged: its checksum does not match")
     return tensors
 
 
@@ -51,7 +51,7 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
     except OSError as error:
         raise StateError(f"cannot read {path}: {error}") from error
     except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:
-        raise StateError(f"{path} is not a stream's state, or is damaged") from error
+        raise DamagedStateError(f"{path} is not a stream's state, or is damaged") from error
 
 
 def _checksum(tensors: dict[str, Tensor]) -> str:

@@ -35,8 +35,10 @@ def test_addresses(source, name, target):
     assert (address.name, address.target) == (name, target or source)
 
 
-@pytest.mark.parametrize("source", ["rtsp://u:p@ss/word@host/", "rtsp:/u:pass/word@host/", "u:pass/word@host/"])
+@pytest.mark.parametrize(
+    "source", ["rtsp://u:p@ss/Zz@host/", "rtsp://u:12/Zz@host/", "rtsp:/u:pass/Zz@host/", "u:pass/Zz@host/"]
+)
 def test_a_refusal_hides_the_password_too(source):
     with pytest.raises(SourceError) as refusal:
         parse_address(source)
-    assert "word" not in str(refusal.value)
+    assert "Zz" not in str(refusal.value)

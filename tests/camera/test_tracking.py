@@ -9,9 +9,9 @@ from tpt_fast.camera.tracking import Confirmation, Stillness
 
 
 def answer(index, score=0.99):
-    scores = np.where(np.arange(2) == index, score, 1 - score)
+    scores = np.where(np.arange(3) == index, score, 1 - score)
     return SimpleNamespace(
-        label="ab"[index], index=index, score=score, scores=scores, top=lambda _: [("", score), ("", 1 - score)]
+        label="abc"[index], index=index, score=score, scores=scores, top=lambda _: [("", score), ("", 1 - score)]
     )
 
 
@@ -48,7 +48,12 @@ def test_a_close_call_is_looked_at_again_sooner(scene):
 
 @pytest.mark.parametrize(
     ("labels", "score", "expected"),
-    [("000110001110", 0.99, {2: 0, 10: 8}), ("000" + "1" * 6, 0.55, {2: 0}), ("000" + "1" * 12, 0.55, {2: 0, 12: 3})],
+    [
+        ("000110001110", 0.99, {2: 0, 10: 8}),
+        ("000121212", 0.99, {2: 0, 7: 3}),
+        ("000" + "1" * 6, 0.55, {2: 0}),
+        ("000" + "1" * 12, 0.55, {2: 0, 12: 3}),
+    ],
 )
 def test_a_change_needs_frames_in_a_row_and_more_of_them_if_they_are_close(labels, score, expected):
     confirmation = Confirmation(3)

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from contextlib import contextmanager
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import av
@@ -12,6 +13,7 @@ from PIL import Image
 from tests.support import LABELS, blotches, write_video
 from tpt_fast import Classifier, Label
 from tpt_fast.camera import Frame, Watch
+from tpt_fast.camera.video import upright_rgb
 from tpt_fast.errors import SettingsError, SourceError
 
 
@@ -31,18 +33,40 @@ def test_a_file_gives_fixed_frames_and_confirmed_changes(classifier, clip):
     events = list(Watch(classifier, clip, every_frame=True))
     assert [event.time for event in events] == [0, 0.3, 0.5, 0.8, 1, 1.3, 1.5, 1.8, 2, 2.3, 2.5, 2.8, 3]
     assert [event.dropped for event in events[:3]] == [0, 2, 1]
-    assert [event.time for event in events if not event.reused] == [0, 1.3, 1.5, 2, 2.3, 2.5]
+    assert [event.time for event in events if not event.reused] == [0, 0.3, 0.5, 1.3, 1.5, 2, 2.3, 2.5]
     assert story(Watch(classifier, clip)) == [("cat", None, 0, 0.5), ("coffee", "cat", 2, 2.5)]
 
 
-def test_a_recording_behind_http_is_read_as_a_file(classifier, clip):
-    with ThreadingHTTPServer(
-        ("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=clip.parent)
-    ) as server:
+@contextmanager
+def served(folder):
+    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=folder)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        events = story(Watch(classifier, f"http://127.0.0.1:{server.server_port}/12:30%20clip.mp4"))
+        yield f"http://127.0.0.1:{server.server_port}"
         server.shutdown()
-    assert events == story(Watch(classifier, clip))
+
+
+def test_a_recording_behind_http_is_read_as_a_file(classifier, clip):
+    with served(clip.parent) as address:
+        assert story(Watch(classifier, f"{address}/12:30%20clip.mp4")) == story(Watch(classifier, clip))
+
+
+def test_joined_recordings_run_on_and_one_of_unknown_duration_ends(classifier, frames, tmp_path):
+    part = write_video(tmp_path / "part.ts", [frames["cat"]] * 30).read_bytes()
+    (tmp_path / "joined.ts").write_bytes(part * 2)
+    with served(tmp_path) as address:
+        times = [event.time for event in Watch(classifier, f"{address}/joined.ts", fps=1, every_frame=True)]
+    assert times == [0, 1, 2, 3, 4, 5]
+
+
+def test_frames_that_cannot_be_converted_stop_no_other_source(classifier, clip, frames, tmp_path, monkeypatch):
+    def fussy(frame):
+        if frame.width == 64:
+            raise av.error.OSError(95, "Operation not supported")
+        return upright_rgb(frame)
+
+    monkeypatch.setattr("tpt_fast.camera.video.upright_rgb", fussy)
+    odd = write_video(tmp_path / "odd.mp4", [frames["cat"][:64, :64].copy()] * 9)
+    assert [event.label or event.kind for event in Watch(classifier, odd, clip)] == ["error", "cat", "coffee"]
 
 
 def test_a_damaged_file_gives_what_it_holds_and_an_error_and_the_others_go_on(classifier, clip, tmp_path):
@@ -108,7 +132,10 @@ def test_each_source_keeps_its_own_state_between_runs(tiny_engine, tmp_path):
 
     parts = [logits({"../a": pictures[:5], "b": pictures[::-1]}, tmp_path), logits({"../a": pictures[5:]}, tmp_path)]
     np.testing.assert_allclose(np.concatenate(parts), logits({"../a": pictures}), atol=1e-3)
-    assert len(list(tmp_path.glob("*.state"))) == 2
+    (first, _) = sorted(tmp_path.glob("*.state"))
+    first.write_text("damaged")
+    np.testing.assert_allclose(logits({"../a": pictures[:5]}, tmp_path), parts[0], atol=1e-3)
+    assert first.with_suffix(".state.damaged").read_text() == "damaged"
 
 
 def test_options_reach_a_device(classifier):

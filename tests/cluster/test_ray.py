@@ -72,8 +72,9 @@ def test_a_killed_worker_and_a_killed_job_lose_and_repeat_nothing(job):
     assert not journal.exists()
 
 
-def test_eval_keeps_a_memory_on_one_worker(job):
-    call = "eval", *job, "--method", "tda"
+@pytest.mark.parametrize("method", ["tda", "ensemble"])
+def test_eval_is_shared_out_unless_a_method_has_memory(job, method):
+    call = "eval", *job, "--method", method
     with start_command(*call, *RAY, "--out", "shared") as process:
         output, errors = process.communicate(timeout=240)
     assert "1 of 49" in errors

@@ -124,6 +124,14 @@ def test_corrected_labels_are_stored_on_request_once_the_queue_is_full(remember)
     assert (queue.state()["shares"][:, 0] == 1).tolist() == [False] * 20 + [remember == "corrected"] * 10
 
 
+def test_a_state_is_the_same_under_either_distance():
+    features, p, _ = clustered(30)
+    by_angle, by_length = (LabelQueue(Plca(distance=name), 30, 6, features) for name in ("cosine", "euclidean"))
+    by_angle.correct(features, p, torch.arange(6))
+    by_length.restore(by_angle.state())
+    torch.testing.assert_close(by_length.state()["features"], features)
+
+
 def test_copies_and_an_impossible_class_give_finite_labels():
     seeds = torch.tensor([[1.0, 1e-30, 0.0]]).expand(70, -1)
     found = solved(torch.ones(70, 12), seeds, "euclidean", 0.99, 20)

@@ -12,7 +12,9 @@ _URL = re.compile(r"([a-z][a-z0-9+]*)://(.*)", re.IGNORECASE | re.DOTALL)
 _HOST = re.compile(r"(\[[0-9a-f:.]+\]|[^:@/\[\]]+)(:\d+)?", re.IGNORECASE)
 _PASSWORD = re.compile(r"\A((?:\w+:/+)?+[^/:]*:).*@", re.DOTALL)
 # Many cameras take the password in the path or the query.
-_SECRET = re.compile(r"((?:pass(?:word|wd|phrase)?|pwd?|loginpas|token|key|secret|auth|sig(?:nature)?)=)[^&]*", re.I)
+_SECRET = re.compile(
+    r"((?:pass(?:word|wd|phrase)?|ps?wd?|\bp|pin|loginpas|token|key|secret|auth|sig(?:nature)?)=)[^&]*", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,13 @@ def hide_secrets(text: str) -> str:
 def _escape_login(rest: str, url: str) -> str:
     """People paste passwords as they are, so the last @ ends the login. One that is already escaped stays so."""
     head, _, path = rest.partition("/")
-    if "@" not in rest or _HOST.fullmatch(head):
+    host = _HOST.fullmatch(head)
+    if "@" not in rest or (host and not host[2]):
         return rest
-    if "@" in head and "@" in path:
-        raise SourceError(f"{hide_secrets(url)} can be read two ways; write %40 for each @ but the one before the host")
+    if host or ("@" in head and "@" in path):
+        raise SourceError(
+            f"{hide_secrets(url)} can be read two ways; "
+            "write %40 for an @ in the password or path, and %2F for a / in the password"
+        )
     login, _, place = rest.rpartition("@")
     return ":".join(quote(unquote_to_bytes(part), safe="") for part in login.split(":", 1)) + "@" + place

@@ -1,5 +1,6 @@
 """One source under one set of labels: its frames in, its events out."""
 
+import logging
 import re
 import time
 from collections.abc import Iterator, Mapping
@@ -13,13 +14,15 @@ from tpt_fast.camera.events import Event
 from tpt_fast.camera.feeds import Arrival, Boxes
 from tpt_fast.camera.tracking import Confirmation, Stillness
 from tpt_fast.classifier import Classifier
-from tpt_fast.errors import ImageError, SettingsError
+from tpt_fast.errors import DamagedStateError, ImageError, SettingsError, StateError
 from tpt_fast.results import Prediction
 from tpt_fast.stream import Stream
 from tpt_fast.vision.regions import Region, check_region, cut
 
 _FORGET_BOX_FRAMES = 100
 _BOXES = "boxes"
+
+_log = logging.getLogger("tpt_fast")
 
 
 @dataclass
@@ -46,6 +49,7 @@ class Scene:
         self._source, self._rules = source, rules
         self._regions: Mapping[str | None, Region | None] = {**regions} or {None: None}  # type: ignore[dict-item]
         self._streams: dict[Path, Stream] = {}
+        self._unsaved: set[Stream] = set()
         self._fixed_streams = {name: self._open_stream(name, box) for name, box in self._regions.items()}
         self._box_stream = self._open_stream(_BOXES, None)
         self._tracks: dict[str | None, _Track] = {}
@@ -69,9 +73,14 @@ class Scene:
             track.confirmation.interrupt()
 
     def save(self) -> None:
+        """A full disk is no reason to stop watching."""
         for path, stream in self._streams.items():
-            if stream.remembered:
-                stream.save(path)
+            try:
+                if stream in self._unsaved and stream.remembered:
+                    stream.save(path)
+                self._unsaved.discard(stream)
+            except (OSError, StateError) as error:
+                _log.warning("A stream's state was not saved: %s", error)
 
     def _see_regions(self, base: Event, picture: Tensor) -> Iterator[Event]:
         for name, box in self._regions.items():
@@ -105,6 +114,8 @@ class Scene:
         # One slip, reused, must not confirm itself.
         reused = not track.stillness.has_changed(part, event.time, track.answer) and not track.confirmation.is_pending
         answer = track.answer = track.answer if reused and track.answer else stream.classify(part)
+        if not reused:
+            self._unsaved.add(stream)
         before = track.confirmation.standing.label if track.confirmation.standing else None
         event = replace(event, prediction=answer, reused=reused, confirmed=before)
         since = track.confirmation.confirms(answer, event.time)
@@ -120,8 +131,13 @@ class Scene:
             # Other labels, another model or a moved region get another file, so no memory is overwritten.
             key = key_of(self._source, name, box and [float(value) for value in box], stream.identity)
             path = self._rules.state / f"{file_stem(self._source, name)}-{key}.state"
-            if path.exists():
-                stream.restore(path)
+            try:
+                if path.exists():
+                    stream.restore(path)
+            except DamagedStateError as error:  # nobody is there to mend it
+                _log.warning(
+                    "%s. It is kept as %s, and the stream starts empty.", error, path.replace(f"{path}.damaged")
+                )
             self._streams[path] = stream
         return stream
 

@@ -1,6 +1,7 @@
 """One region over time: whether it has moved, and whether its label has changed."""
 
 import math
+from dataclasses import dataclass
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -50,35 +51,44 @@ def _cells(picture: Tensor) -> Tensor:
     return F.adaptive_avg_pool2d(picture[::rows, ::columns].permute(2, 0, 1).float(), _CELLS)
 
 
+@dataclass
+class _Candidate:
+    since: float
+    frames: int = 0
+    evidence: float = 0.0
+
+
 class Confirmation:
-    """A label stands once enough frames in a row agree on it. Close calls are weak votes, so it takes more of them."""
+    """A label stands once enough frames agree on it, with none for the old label in between.
+
+    Close calls are weak votes, so it takes more of them.
+    """
 
     def __init__(self, frames: int) -> None:
         self.standing: Prediction | None = None
         self._frames = frames
-        self.interrupt()
+        self._candidates: dict[str | None, _Candidate] = {}
 
     @property
     def is_pending(self) -> bool:
-        """Whether the last frame spoke against the label that stands."""
-        return bool(self._streak and self.standing and self.standing.label != self._candidate)
+        return bool(self._candidates)
 
     def interrupt(self) -> None:
-        self._candidate: str | None = None
-        self._streak, self._evidence, self._since = 0, 0.0, 0.0
+        self._candidates.clear()
 
     def confirms(self, prediction: Prediction, time: float) -> float | None:
         """If this frame confirms a change, the time at which it began."""
-        if not self._streak or prediction.label != self._candidate:
-            self._candidate, self._streak, self._evidence, self._since = prediction.label, 0, 0.0, time
-        self._streak += 1
-        if self.standing and not self.is_pending:
+        if self.standing and self.standing.label == prediction.label:
+            self.interrupt()
             return None
-        self._evidence += self._vote(prediction)
-        if self._streak < self._frames or self._evidence < self._frames - 1:
+        candidate = self._candidates.setdefault(prediction.label, _Candidate(time))
+        candidate.frames += 1
+        candidate.evidence += self._vote(prediction)
+        if candidate.frames < self._frames or candidate.evidence < self._frames - 1:
             return None
         self.standing = prediction
-        return self._since
+        self.interrupt()
+        return candidate.since
 
     def _vote(self, prediction: Prediction) -> float:
         """The log odds of the frame's label against the one that stands."""

@@ -11,6 +11,8 @@ import numpy as np
 from tpt_fast.camera.addresses import Address, hide_secrets
 from tpt_fast.errors import SourceError
 
+_LONGEST_GAP_SECONDS = 10
+
 Container = av.container.InputContainer
 
 
@@ -31,7 +33,9 @@ def open_video(address: Address, options: Mapping[str, str], timeout: float) -> 
 
 
 def is_recording(address: Address, container: Container) -> bool:
-    return address.scheme == "file" or (address.scheme in ("http", "https") and bool(container.duration))
+    return address.scheme == "file" or (
+        address.scheme in ("http", "https") and bool(container.duration or (container.size or 0) > 0)
+    )
 
 
 def live_frames(container: Container, timeout: float, stopped: Callable[[], bool]) -> Iterator[av.VideoFrame]:
@@ -49,18 +53,18 @@ def live_frames(container: Container, timeout: float, stopped: Callable[[], bool
 def recorded_frames(container: Container) -> Iterator[tuple[Fraction, av.VideoFrame]]:
     """Every frame with its exact time from the first. Damage is raised once all that can be read has been."""
     stream: Any = container.streams.best("video")
-    interval, first, moment, damaged = 1 / Fraction(stream.guessed_rate or 25), None, None, 0
+    interval, damaged = 1 / Fraction(stream.guessed_rate or 25), 0
+    may_jump = av.format.Flags.ts_discont in av.format.Flags(container.format.flags)
+    moment, last_pts = -interval, None
     for packet in container.demux(stream):
         frames = _decode(packet)
         damaged += frames is None
         for frame in frames or ():
-            if frame.pts is None:
-                moment = Fraction(0) if moment is None else moment + interval
-            else:
-                moment = frame.pts * stream.time_base
-            first = moment if first is None else first
-            yield moment - first, frame
-    if damaged or first is None:
+            step = interval if frame.pts is None or last_pts is None else (frame.pts - last_pts) * stream.time_base
+            is_join = step < -1 or (may_jump and step > _LONGEST_GAP_SECONDS)  # of two recordings
+            moment, last_pts = moment + (interval if is_join else step), frame.pts
+            yield moment, frame
+    if damaged or moment < 0:
         raise SourceError(f"{damaged} damaged packet(s) were skipped" if damaged else "it holds no frames")
 
 

@@ -33,6 +33,7 @@ class VideoFeed:
         self._address, self._options, self._fps, self._timeout = address, options, fps, timeout
         self._live = address.scheme != "file"
         self._online: bool | None = None
+        self._convertible = True
         self._position = 0.0
         self._due = 0.0
         self._waiting: _Decoded | None = None
@@ -58,7 +59,17 @@ class VideoFeed:
             self._due = max(self._due, now - 0.5 / self._fps) + 1 / self._fps  # a little lateness is made up for
             decoded, self._waiting = self._waiting, None
             self._changed.notify_all()
-        return Arrival(Frame(video.upright_rgb(decoded.frame)), *decoded[1:])
+        return self._convert(decoded)
+
+    def _convert(self, decoded: _Decoded) -> Arrival | Notice | None:
+        was_convertible, self._convertible = self._convertible, False
+        try:
+            picture = video.upright_rgb(decoded.frame)
+        except (av.FFmpegError, ValueError) as error:
+            problem = f"its frames cannot be turned into RGB: {video.describe(error, self._timeout)}"
+            return Notice("error", decoded.time, problem) if was_convertible else None
+        self._convertible = True
+        return Arrival(Frame(picture), *decoded[1:])
 
     def close(self) -> None:
         with self._changed:

@@ -24,7 +24,7 @@ from tpt_fast.vision.regions import Region, check_region
 Source: TypeAlias = str | int | os.PathLike[str] | Iterable[Frame | ImageInput]
 
 _IDLE_SECONDS = 0.01
-_SAVE_SECONDS = 300.0
+_SAVE_SECONDS = 3600.0  # a full memory is 20 MB, and SD cards wear out
 
 _log = logging.getLogger("tpt_fast")
 
@@ -39,7 +39,7 @@ class Watch:
         fps: how many frames a second are looked at. The caller's own frames all are.
         regions: named parts of the frame, each classified alone. `SOURCE/NAME` belongs to that source only.
         detect: gives the boxes to classify in an RGB frame, in place of `regions`.
-        confirm: how many frames in a row must agree before a change is reported.
+        confirm: how many frames must agree before a change is reported.
         min_change: in grey levels; a frame in which nothing changed this much reuses the last answer.
         every_frame: also report the frames that confirm no change.
         state: a folder in which streams' memories are kept between runs.
@@ -112,11 +112,9 @@ class Watch:
         try:
             yield from self._take_turns(feeds)
         finally:
-            try:
-                self._save()
-            finally:
-                for feed in feeds.values():
-                    feed.close()
+            self._save()
+            for feed in feeds.values():
+                feed.close()
 
     def _take_turns(self, feeds: Mapping[str, Feed]) -> Iterator[Event]:
         next_save = time.monotonic() + _SAVE_SECONDS
@@ -130,14 +128,11 @@ class Watch:
                     yield from self._handle(name, taken)
             if time.monotonic() > next_save:
                 next_save = time.monotonic() + _SAVE_SECONDS
-                try:
-                    self._save()
-                except OSError as error:  # a full disk is no reason to stop watching
-                    _log.warning("The streams' state was not saved: %s", error)
+                self._save()
             if idle:
                 time.sleep(_IDLE_SECONDS)
         for name in (name for name, scene in self._scenes.items() if scene.is_undecided):
-            _log.warning("%s ended before %d frames in a row agreed on a label", name, self._rules.confirm)
+            _log.warning("%s ended before %d frames agreed on a label", name, self._rules.confirm)
 
     def _handle(self, name: str, taken: Arrival | Notice) -> Iterator[Event]:
         if self._scenes[name].classifier is not self._classifier:

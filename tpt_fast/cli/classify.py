@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tpt_fast.cli.options import (
+    check_state,
     classifier_arguments,
     executor,
     format_option,
@@ -21,6 +22,7 @@ from tpt_fast.cli.options import (
     top_option,
 )
 from tpt_fast.cli.output import NO_LABEL, Column, Row, row_writer, widest
+from tpt_fast.cli.signals import stopping_on_signals
 from tpt_fast.files import find_pictures
 
 if TYPE_CHECKING:
@@ -50,6 +52,7 @@ def classify(
     if state and (address or len(regions) > 1):
         raise click.UsageError("--state holds one stream in this process: it takes no --ray, and one --roi at most")
     arguments = classifier_arguments(settings)
+    check_state(state, arguments["method"])
     found = list(find_pictures(pictures))
     execute = executor(address, workers, settings["device"])
 
@@ -60,6 +63,9 @@ def classify(
 
     readable, failures = [source for source, problem in found if not problem], 0
     with ExitStack() as stack:
+        signalled = list[bool]()
+        if state:  # so that the memory is saved, and between two pictures
+            stack.enter_context(stopping_on_signals(lambda: signalled.append(True)))
         if address:
             results = cluster_rows(execute, arguments, readable, regions, top)
         else:
@@ -74,6 +80,8 @@ def classify(
             for row in rows:
                 write(row)
             advance()
+            if signalled:
+                raise click.Abort
         next(results, None)  # lets the job finish
     if failures:
         raise click.ClickException(f"{failures} of {len(found)} inputs failed")

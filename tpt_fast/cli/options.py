@@ -68,6 +68,13 @@ def executor(address: str | None, workers: int | None, device: str) -> "Executor
     return RayExecutor(address, workers, device)
 
 
+def check_state(state: Path | None, method: Any) -> None:
+    from tpt_fast.methods import has_memory
+
+    if state and not has_memory(method):
+        raise click.UsageError("--state needs a method with memory, such as --method online")
+
+
 def _regions(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
     regions = {}
     for text in texts:

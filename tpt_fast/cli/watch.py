@@ -1,16 +1,15 @@
 """`tpt-fast watch`"""
 
 import re
-import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import click
 
 from tpt_fast.cli.options import (
+    check_state,
     classifier_arguments,
     format_option,
     labels_option,
@@ -20,6 +19,7 @@ from tpt_fast.cli.options import (
     threshold_options,
     top_option,
 )
+from tpt_fast.cli.signals import stopping_on_signals
 from tpt_fast.extras import require_extra
 
 
@@ -39,7 +39,7 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @method_option
 @click.option("--fps", type=_POSITIVE, default=4.0, help="How many frames a second are looked at.")
 @roi_option
-@click.option("--confirm", type=click.IntRange(1), default=3, help="How many frames in a row must agree on a change.")
+@click.option("--confirm", type=click.IntRange(1), default=3, help="How many frames must agree on a change.")
 @click.option(
     "--min-change",
     type=click.FloatRange(0),
@@ -82,6 +82,7 @@ def watch(
     loop = ("fps", "regions", "confirm", "min_change", "state", "timeout", "input_format", "input_options")
     options = {name: settings.pop(name) for name in loop}
     arguments = classifier_arguments(settings)
+    check_state(options["state"], arguments["method"])
 
     from tpt_fast.camera import Watch
     from tpt_fast.classifier import Classifier
@@ -92,7 +93,7 @@ def watch(
         classifier = Classifier(**arguments)
         events = stack.enter_context(Watch(classifier, named, every_frame=True, **options))
         reporter = stack.enter_context(Reporter(classifier, list(named), list(options["regions"]), form))
-        stack.enter_context(_stopping_on_signals(events.stop))
+        stack.enter_context(stopping_on_signals(events.stop))
         failed = False
         for event in events:
             failed |= event.kind == "error"
@@ -107,27 +108,12 @@ def _named(sources: tuple[str, ...], input_format: str | None) -> dict[str, str]
 
     named = {}
     for text in sources:
-        # With a format, FFmpeg's own device names hold an equals sign: video=Integrated Camera.
-        given = None if input_format or Path(text[:255]).is_file() else re.fullmatch(r"([\w-]+)=(.+)", text)
+        # FFmpeg's own device names hold an equals sign too: video=Integrated Camera.
+        pattern = r"([\w-]+)=(\w+://.+|/.+)" if input_format else r"([\w-]+)=(.+)"
+        given = None if Path(text[:255]).is_file() else re.fullmatch(pattern, text)
         source = given[2] if given else text
         address = parse_address(source, input_format)
         if (name := given[1] if given else address.name) in named:
             raise click.BadParameter(f"two are both called {name}; write NAME=SOURCE", param_hint="SOURCE")
         named[name] = source
     return named
-
-
-@contextmanager
-def _stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
-    """The first signal stops in good order, and a second at once."""
-
-    def handle(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
-        stop()
-
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -102,7 +102,10 @@ class Recorder:
 
     def __exit__(self, *_: object) -> None:
         for video in self._videos.values():
-            video.close()
+            try:
+                video.close()
+            except (OSError, av.FFmpegError) as error:
+                click.echo(f"Warning: the annotated video lacks its end: {error}", err=True)
 
 
 def _when(seconds: float) -> str:

@@ -92,5 +92,5 @@ class _Actor:
             for first, items in map(pickle.loads, batch["share"]):
                 for numbered in enumerate(self._worker(items), first):
                     yield {"result": [pickle.dumps(numbered)]}
-        except TptFastError as error:
+        except (TptFastError, OSError) as error:
             yield {"result": [pickle.dumps((None, error))]}

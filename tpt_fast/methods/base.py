@@ -39,7 +39,7 @@ class Checked:
         value = getattr(self, name)
         try:
             valid = low <= (operator.index(value) if whole else value) <= high and math.isfinite(value)
-        except TypeError:
+        except (TypeError, OverflowError):
             valid = False
         if not valid:
             bounds = f"of {low} or more" if high == math.inf else f"from {low} to {high}"

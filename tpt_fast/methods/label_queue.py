@@ -51,8 +51,9 @@ class LabelQueue:
         """At most `batch` views come at once. `like` is any features [n, E] of the right width and device."""
         self._settings, self._batch, self._classes = settings, batch, classes
         self._graph = NeighbourQueue(settings.queue + batch, settings.neighbours, like)
-        self._shares = like.new_empty(self._graph.capacity, min(classes, _STORED_CLASSES))
-        self._labels = torch.empty_like(self._shares, dtype=torch.long)
+        self._shares = like.new_zeros(self._graph.capacity, min(classes, _STORED_CLASSES))
+        self._labels = torch.zeros_like(self._shares, dtype=torch.long)
+        self._lengths = like.new_ones(self._graph.capacity, 1)  # that the graph's features were divided by
 
     def __len__(self) -> int:
         return len(self._graph)
@@ -64,7 +65,7 @@ class LabelQueue:
     def correct(self, features: Tensor, p: Tensor, candidates: Tensor) -> Tensor:
         """Queues views with raw `features` [n, E] and `p` [n, C], and corrects their labels among `candidates`."""
         settings = self._settings
-        slots = self._graph.add(F.normalize(features, dim=-1) if settings.distance == "cosine" else features)
+        slots = self._add(features)
         self._store(slots, p)
         distances, neighbours = self._graph.nearest()
         weights = affinities(distances, settings.distance)
@@ -73,6 +74,14 @@ class LabelQueue:
         if settings.remember == "corrected" and self.is_full:
             self._store(slots, F.one_hot(corrected, self._classes).to(p.dtype))
         return corrected
+
+    def _add(self, features: Tensor) -> Tensor:
+        if self._settings.distance != "cosine":
+            return self._graph.add(features)
+        lengths = features.norm(dim=-1, keepdim=True)
+        slots = self._graph.add(features / lengths)
+        self._lengths[slots] = lengths
+        return slots
 
     def _store(self, slots: Tensor, p: Tensor) -> None:
         self._shares[slots], self._labels[slots] = p.topk(self._shares.shape[1])
@@ -96,10 +105,11 @@ class LabelQueue:
     def state(self) -> dict[str, Tensor]:
         """Oldest first. The graph is not stored, as it follows from the features."""
         order = self._graph.oldest_first()
-        return {"features": self._graph.features[order], "shares": self._shares[order], "labels": self._labels[order]}
+        features = self._graph.features[order] * self._lengths[order]
+        return {"features": features, "shares": self._shares[order], "labels": self._labels[order]}
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         check_room("queue", len(state["features"]) - self._batch, self._settings.queue)
         if len(state["features"]):
-            slots = self._graph.add(state["features"])
+            slots = self._add(state["features"])
             self._shares[slots], self._labels[slots] = state["shares"], state["labels"]

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from cachetools import LRUCache
 
 from tpt_fast.classifier import Classifier
-from tpt_fast.methods import Method, has_memory
+from tpt_fast.errors import SettingsError
+from tpt_fast.methods import METHODS, Method, has_memory
 from tpt_fast.predictor import Predictor
 from tpt_fast.results import Prediction
 from tpt_fast.serve.batching import Batcher
@@ -17,6 +18,7 @@ from tpt_fast.text.labels import Labels
 
 MAX_STREAMS = 64
 
+_MAX_ENTRIES = 10_000
 _MANY_LABELS = 200
 _QUICK_CLASSIFIERS = 32
 _SLOW_CLASSIFIERS = 2  # an exact recipe keeps up to 1 GB for its labels
@@ -54,7 +56,7 @@ class _Lane:
 
 
 class Service:
-    """Requests for many labels or many views have a lane of their own, and at most half of the queue."""
+    """Requests for many labels, many views or odd settings have their own lane, and at most half of the queue."""
 
     def __init__(self, classifier: Classifier, queue: int, count_batch: Callable[[int], None]) -> None:
         self.classifier = classifier
@@ -71,18 +73,17 @@ class Service:
     ) -> tuple[Prediction, Predictor]:
         """None stands for the server's own labels or method."""
         key = None if labels == self.classifier.labels else labels, method or self.classifier.method
+        if key[1] != self.classifier.method and any(
+            getattr(method, size, 0) > _MAX_ENTRIES for size in ("memory", "queue")
+        ):
+            raise SettingsError(f"a request may ask for a memory or queue of {_MAX_ENTRIES:,} entries at most")
         is_own = key == (None, self.classifier.method)
-        is_heavy = (
-            len(key[0] or ()) > _MANY_LABELS
-            or key[1].views_at_once > 1
-            or getattr(key[1], "contenders", 0) > _MANY_LABELS
-        )
-        lane = self._slow if is_heavy and not is_own else self._quick
+        lane = self._quick if is_own or self._is_light(*key) else self._slow
         with lane.slots.one():
             predictor: Predictor | None = self._streams.get((stream or "", key))
             if predictor is None:
                 classifier = self.classifier if is_own else await self._built(lane, key)
-                predictor = self._stream(classifier, key, stream) if has_memory(key[1]) else classifier
+                predictor = await self._stream(classifier, key, stream) if has_memory(key[1]) else classifier
             return await asyncio.wrap_future(lane.batcher.submit(predictor, image)), predictor
 
     def close(self) -> None:
@@ -90,9 +91,14 @@ class Service:
             lane.builder.shutdown()
             lane.batcher.close()
 
-    def _stream(self, classifier: Classifier, key: _Key, name: str | None) -> Stream:
+    def _is_light(self, labels: Labels | None, method: Method) -> bool:
+        is_known = method == self.classifier.method or method in METHODS.values()
+        return is_known and method.views_at_once == 1 and len(labels or ()) <= _MANY_LABELS
+
+    async def _stream(self, classifier: Classifier, key: _Key, name: str | None) -> Stream:
         """A request that names no stream has one of its own, so that strangers never shape each other's answers."""
-        return self._streams.setdefault((name, key), classifier.stream()) if name else classifier.stream()
+        stream = await asyncio.to_thread(classifier.stream)  # it may wait for the GPU
+        return self._streams.setdefault((name, key), stream) if name else stream
 
     async def _built(self, lane: _Lane, key: _Key) -> Classifier:
         labels, method = key

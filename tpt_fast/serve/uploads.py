@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Message
 
 _UPLOAD_SECONDS = 60
+_PAUSE_SECONDS = 5  # a stalled upload holds a place in the queue
 
 
 class Options(BaseModel):
@@ -38,7 +39,8 @@ async def read_upload(request: Request, limit: int) -> Upload:
 
     async def receive() -> Message:
         nonlocal received
-        message = await request.receive()
+        async with asyncio.timeout(_PAUSE_SECONDS):
+            message = await request.receive()
         received += len(message.get("body", b""))
         if received > limit:  # a chunked body declares no size
             raise _too_large(limit)
@@ -48,7 +50,9 @@ async def read_upload(request: Request, limit: int) -> Upload:
         async with asyncio.timeout(_UPLOAD_SECONDS):
             source, image, fields = await _read(Request(request.scope, receive), limit)
     except (TimeoutError, ClientDisconnect):
-        raise HTTPException(408, f"the upload did not arrive within {_UPLOAD_SECONDS} s") from None
+        raise HTTPException(
+            408, f"the upload paused for {_PAUSE_SECONDS} s, or took over {_UPLOAD_SECONDS} s"
+        ) from None
     if not image:
         raise HTTPException(400, "there is no picture: send it as the body, or as the form's file `image`")
     return Upload(source, image, _options([*request.query_params.multi_items(), *fields]))

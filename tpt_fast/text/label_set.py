@@ -107,7 +107,8 @@ class LabelSet:
             raise SettingsError(f"tuning changes the words before the label, and {self.template!r} has none")
 
     def _tokenize(self, lead: Sequence[int], after: str) -> list[Phrasings]:
-        return tokenize(self.labels, lead, after, self._tokenizer, self.tower.manifest.max_tokens)
+        with self.device.giving_way():
+            return tokenize(self.labels, lead, after, self._tokenizer, self.tower.manifest.max_tokens)
 
     def _mean_features(self, groups: list[list[Phrasings]]) -> Tensor:
         key = cache.key_of(groups, self.context.tolist(), self.device.precision)
