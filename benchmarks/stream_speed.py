@@ -1,8 +1,9 @@
-"""What a full memory costs, into benchmarks/results/stream-speed.json. Run it on an idle machine.
+"""What a full memory costs, into benchmarks/results/stream-STUDY.json. Times need an idle machine.
 
-TPT_FAST_DATA=... python -m benchmarks.stream_speed
+TPT_FAST_DATA=... python -m benchmarks.stream_speed times|memory
 """
 
+import argparse
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -86,12 +87,16 @@ def memory_over_time(centres: Tensor) -> dict[int, float]:
 
 
 def main() -> None:
+    studies: dict[str, Any] = {"times": (plca, online_beside_fast), "memory": (memory_over_time,)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", choices=studies)
+    name = parser.parse_args().study
     torch.manual_seed(0)
     centres, report = torch.randn(CLASSES, WIDTH), dict[str, Any]()
-    for part in (plca, online_beside_fast, memory_over_time):
+    for part in studies[name]:
         report[part.__name__] = part(centres)
         print(part.__name__, report[part.__name__], flush=True)
-    save_report("stream-speed", report)
+    save_report(f"stream-{name}", report)
 
 
 if __name__ == "__main__":
