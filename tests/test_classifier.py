@@ -24,9 +24,9 @@ def tuner(request, engine):
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_knows_a_cat(engine, photos, method):
     many = hasattr(METHODS[method], "views")
-    prediction = Classifier(LABELS, engine, f"{method}:views=6" if many else method).classify(photos["cat"])
+    prediction = Classifier(LABELS, engine, f"{method}:views=6" if many else method).stream().classify(photos["cat"])
     assert (prediction.label, prediction.index, prediction.views) == ("cat", 0, 6 if many else 1)
-    assert prediction.tuned == ("tpt" in method)
+    assert prediction.tuned == ("tpt" in method or method == "ist")
     assert prediction.top(2)[0] == ("cat", prediction.score)
     assert prediction.scores.sum() == pytest.approx(1, abs=1e-4)
     assert (np.diff(prediction.scores[prediction.ranking()]) <= 1e-7).all()

@@ -45,10 +45,12 @@ def test_a_killed_worker_and_a_killed_job_lose_and_repeat_nothing(job):
     call = "classify", *job, "--method", "tpt:views=64,steps=4"
     with start_command(*call, *RAY) as first:
         assert all(first.stdout.readline() for _ in range(5))
+        first.send_signal(signal.SIGSTOP)  # or the job might end while we look
         family = psutil.Process(first.pid).children(recursive=True)
         listening = {c.laddr.ip for each in family for c in each.net_connections() if c.status == "LISTEN"}
         commands = [" ".join(each.cmdline()) for each in family]
-        first.send_signal(signal.SIGINT)
+        first.terminate()
+        first.send_signal(signal.SIGCONT)
         first.communicate(timeout=120)
     assert listening <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     assert not any("dashboard.py" in command for command in commands)
@@ -60,13 +62,14 @@ def test_a_killed_worker_and_a_killed_job_lose_and_repeat_nothing(job):
 
     with start_command(*call, *RAY) as second:
         rows = [json.loads(second.stdout.readline()) for _ in range(len(lines) + 2)]
+        second.send_signal(signal.SIGSTOP)
         workers = [
             each for each in psutil.Process(second.pid).children(recursive=True) if "_Actor" in " ".join(each.cmdline())
         ]
-        assert len(workers) == 2
+        second.send_signal(signal.SIGCONT)
         workers[0].kill()
         rows += map(json.loads, second.stdout)
-    assert second.returncode == 1
+    assert (second.returncode, len(workers)) == (1, 2)
     assert_same(rows, alone(*call))
     assert [row["views"] for row in rows[:2]] == [-1, 64]
     assert not journal.exists()

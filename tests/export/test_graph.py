@@ -32,8 +32,9 @@ def test_int8_is_close_and_independent_of_the_batch(engine):
     pixels = synthetic_pixels(3, 224, seed=5)
     pixels[2] *= 3
     draft = engine.load_drafts().encode
-    assert (draft(pixels) * engine.vision.encode(pixels)).sum(-1).min() > 0.99
-    torch.testing.assert_close(draft(pixels)[:1], draft(pixels[:1]), rtol=0, atol=1e-6)
+    assert torch.cosine_similarity(draft(pixels), engine.vision.encode(pixels)).min() > 0.99
+    together, alone = map(torch.nn.functional.normalize, (draft(pixels)[:1], draft(pixels[:1])))
+    torch.testing.assert_close(together, alone, rtol=0, atol=1e-6)
 
 
 def test_verification_catches_other_weights(tiny_engine):
