@@ -65,9 +65,9 @@ def summarise(
     return report
 
 
-def save_report(name: str, report: dict[str, Any], digits: int = 2) -> None:
+def save_report(name: str, report: dict[str, Any]) -> None:
     whole = {"hardware": describe_hardware(find_device("auto")), **report}
-    rounded = json.loads(json.dumps(whole), parse_float=lambda number: round(float(number), digits))
+    rounded = json.loads(json.dumps(whole), parse_float=lambda number: round(float(number), 2))
     (RESULTS / f"{name}.json").write_text(json.dumps(rounded, indent=1) + "\n")
 
 

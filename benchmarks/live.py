@@ -2,7 +2,7 @@
 
     TPT_FAST_DATA=... python -m benchmarks.live [MINUTES]
 
-It needs mediamtx on the PATH. Each frame carries its number as a bar code, so its age counts from the camera.
+It needs mediamtx on the PATH. Each frame carries its time as a bar code, so its age counts from the camera.
 """
 
 import json

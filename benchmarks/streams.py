@@ -1,4 +1,4 @@
-"""Predict-as-you-go accuracy on half 2, on which no setting was chosen, into benchmarks/results/streams-STUDY.json.
+"""Predict-as-you-go accuracy on half 2 of each set, into benchmarks/results/streams-STUDY.json.
 
 TPT_FAST_DATA=... python -m benchmarks.streams online|ist|ablations
 """

@@ -10,7 +10,7 @@ from PIL import Image
 from safetensors.torch import save
 
 from tpt_fast import __version__, atomic
-from tpt_fast.cache import checksum, key_of
+from tpt_fast.cache import SEAL, checksum, key_of
 from tpt_fast.device import find_device
 from tpt_fast.errors import BundleError, ModelError, SettingsError
 from tpt_fast.methods import Method, build_method, method_name
@@ -41,9 +41,7 @@ def write_bundle(
     parts, source = _model_parts(files, gpu), files.source
     with atomic.new_folder(folder.resolve()) as partial:
         for part in parts:
-            shutil.copytree(
-                part, partial / _MODEL / part.name, copy_function=shutil.copyfile, ignore=lambda *_: ["seal.json"]
-            )
+            shutil.copytree(part, partial / _MODEL / part.name, copy_function=shutil.copyfile, ignore=lambda *_: [SEAL])
         features = {key: value.cpu() for key, value in labels.encoded.items()}
         (partial / _MODEL / LABEL_FEATURES_FILE).write_bytes(save(features))
         if settings.coop is not None:

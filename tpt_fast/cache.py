@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from tpt_fast.atomic import new_folder
 
-_SEAL = "seal.json"
+SEAL = "seal.json"
 
 
 def cache_root() -> Path:
@@ -54,7 +54,7 @@ def entry(name: str, build: Callable[[Path], None]) -> Path:
 def prune(name: str, keep: int) -> None:
     """Delete all but the newest `keep` entries under `name`."""
     with suppress(FileNotFoundError):  # another process is pruning too
-        seals = sorted((cache_root() / name).glob(f"[!.]*/{_SEAL}"), key=os.path.getmtime, reverse=True)
+        seals = sorted((cache_root() / name).glob(f"[!.]*/{SEAL}"), key=os.path.getmtime, reverse=True)
         for seal in seals[keep:]:
             shutil.rmtree(seal.parent)
             _lock_of(seal.parent).unlink(missing_ok=True)
@@ -66,7 +66,7 @@ def _lock_of(folder: Path) -> Path:
 
 def _seal(folder: Path) -> None:
     files = {path.name: [*_stamp(path), checksum(path)] for path in folder.iterdir()}
-    (folder / _SEAL).write_text(json.dumps(files))
+    (folder / SEAL).write_text(json.dumps(files))
 
 
 def _stamp(path: Path) -> tuple[int, int]:
@@ -77,7 +77,7 @@ def _stamp(path: Path) -> tuple[int, int]:
 def _is_whole(folder: Path) -> bool:
     """Only a file that was touched since it was sealed is read again."""
     try:
-        files = json.loads((folder / _SEAL).read_bytes())
+        files = json.loads((folder / SEAL).read_bytes())
         return bool(files) and all(
             _stamp(folder / name) == (size, modified) or checksum(folder / name) == digest
             for name, (size, modified, digest) in files.items()

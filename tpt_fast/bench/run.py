@@ -15,7 +15,7 @@ from tpt_fast.classifier import Classifier
 from tpt_fast.device import find_device
 from tpt_fast.engine import load_engine
 from tpt_fast.methods import Method, Tpt, describe_method, parse_method
-from tpt_fast.models.source import ModelSource
+from tpt_fast.models.source import DEFAULT_MODEL, ModelSource
 from tpt_fast.progress import announced
 from tpt_fast.results import Prediction
 from tpt_fast.stream import Stream
@@ -34,7 +34,7 @@ def run_benchmark(
     runs: int | None = None,
     seconds: float = 10.0,
     compare: bool = False,
-    model: str | ModelSource = "ViT-B-16",
+    model: str | ModelSource = DEFAULT_MODEL,
     device: str = "auto",
     backend: Any = "auto",
     precision: Any = "auto",

@@ -78,11 +78,6 @@ class Watch:
         self._stopped = False
         self._events = self._run()
 
-    @property
-    def sources(self) -> list[str]:
-        """Their names, with any password hidden."""
-        return list(self._sources)
-
     def set_labels(self, labels: Iterable[str | Label]) -> None:
         """From the next frame on, and from any thread. Each region then confirms its label afresh."""
         self._classifier = self._classifier.with_labels(labels)

@@ -5,7 +5,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, get_args
 
 import torch
 from torch import Tensor
@@ -44,6 +44,11 @@ class Checked:
         if not valid:
             bounds = f"of {low} or more" if high == math.inf else f"from {low} to {high}"
             raise SettingsError(f"{name} must be a {'whole ' * whole}number {bounds}, not {value!r}")
+
+    def _require_choice(self, name: str, literal: object) -> None:
+        value, choices = getattr(self, name), get_args(literal)
+        if value not in choices:
+            raise SettingsError(f"{name} must be {' or '.join(choices)}, not {value!r}")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tpt_fast.errors import SettingsError
 from tpt_fast.methods.base import Checked
 from tpt_fast.methods.memory import MAX_ENTRIES, check_room
 from tpt_fast.methods.neighbours import NeighbourQueue
@@ -41,9 +40,9 @@ class Plca(Checked):
         self._require("neighbours", 2, 256, whole=True)
         self._require("alpha", 0, 0.9999)
         self._require("iterations", 1, 1000, whole=True)
-        for name, kind in (("distance", Distance), ("balance", Balance), ("remember", Remember)):
-            if getattr(self, name) not in get_args(kind):
-                raise SettingsError(f"{name} must be {' or '.join(get_args(kind))}, not {getattr(self, name)!r}")
+        self._require_choice("distance", Distance)
+        self._require_choice("balance", Balance)
+        self._require_choice("remember", Remember)
 
 
 class LabelQueue:

@@ -1,13 +1,11 @@
 """Test-time prompt tuning (Shu et al., 2022), with During's two losses (2024) and C-TPT's (Yoon et al., 2024)."""
 
 from dataclasses import dataclass
-from typing import get_args
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tpt_fast.errors import SettingsError
 from tpt_fast.methods.base import Answerer, Answers, ConfidentViews, kept_votes
 from tpt_fast.methods.calibration import calibrated_scores
 from tpt_fast.text.label_set import LabelSet
@@ -32,8 +30,7 @@ class Tpt(ConfidentViews):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.selection not in get_args(Selection):
-            raise SettingsError(f"selection must be entropy or vote, not {self.selection!r}")
+        self._require_choice("selection", Selection)
         for weight in ("entropy", "kl", "dispersion", "lr"):
             self._require(weight, 0)
         self._require("steps", 1, 100, whole=True)

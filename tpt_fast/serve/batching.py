@@ -43,8 +43,8 @@ class Batcher:
         self._thread.join()
 
     def _run(self) -> None:
-        while self._answer(self._next_batch()):
-            pass
+        while batch := self._next_batch():
+            self._answer(batch)
 
     def _next_batch(self) -> list[_Job]:
         """The oldest job, and the next ones for the same labels, method and stream."""
@@ -57,9 +57,7 @@ class Batcher:
             self._jobs = rest
             return batch
 
-    def _answer(self, batch: list[_Job]) -> bool:
-        if not batch:
-            return False
+    def _answer(self, batch: list[_Job]) -> None:
         self._count_batch(len(batch))
         try:
             results = batch[0].predictor.classify_many([job.image for job in batch], errors="return")
@@ -69,4 +67,3 @@ class Batcher:
             for job in batch:
                 if not job.answer.done():
                     job.answer.set_exception(error)
-        return True
