@@ -50,7 +50,7 @@ def clustered(count: int, centres: Tensor) -> tuple[Tensor, Tensor]:
 
 def plca(centres: Tensor) -> dict[str, float]:
     features, p = clustered(ENTRIES + 2 * NEW_VIEWS, centres)
-    queue = LabelQueue(Plca(neighbours=52, alpha=0.99, balance="full"), NEW_VIEWS, CLASSES, features)
+    queue = LabelQueue(Plca(neighbours=52, alpha=0.99, balance="full"), NEW_VIEWS, 1, CLASSES, features)
     queue.correct(features[: ENTRIES + NEW_VIEWS], p[: ENTRIES + NEW_VIEWS], torch.arange(CLASSES))
     ours = []
     for _ in range(8):  # long enough for the lists' spares to be in ordinary use

@@ -88,7 +88,7 @@ def ablations() -> dict[str, Any]:
         p = classifier._label_set.logits(F.normalize(features, dim=-1), best_text(classifier._label_set)).softmax(-1)
         truth = torch.tensor([list(labels).index(sample.label) for sample in stream])
         for title, changes in ABLATIONS.items():
-            queue = LabelQueue(replace(Ist(), **changes), Ist().views, len(labels), features[0])
+            queue = LabelQueue(replace(Ist(), **changes), Ist().views, Ist().views, len(labels), features[0])
             contenders = p.mean(1).topk(min(Ist().contenders, len(labels))).indices
             corrected = torch.stack(list(map(queue.correct, features, p, contenders)))
             report[order].setdefault(title, {})[name] = 100 * float((corrected == truth[:, None]).float().mean())

@@ -10,7 +10,7 @@ LAYERS = [
     {"__main__"},
     {"cli"},
     {"camera", "cluster", "doctor", "serve"},
-    {"evaluate", "bench"},
+    {"adapt", "evaluate", "bench"},
     {"classifier", "jobs"},
     {"stream", "bundle", "rows"},
     {"predictor", "state_file"},
@@ -39,6 +39,16 @@ def test_the_runtime_imports_downward():
         own = path.relative_to(package).parts[0].removesuffix(".py")
         for top, *rest in imports_of(path):
             assert top != "tpt_fast" or rest[0] == own or DEPTH[rest[0]] > DEPTH[own], (path, rest)
+
+
+def test_only_its_command_imports_adapt():
+    package = ROOT / "tpt_fast"
+    users = {
+        path.relative_to(package).as_posix()
+        for path in package.rglob("*.py")
+        if any(parts[:2] == ["tpt_fast", "adapt"] for parts in imports_of(path))
+    }
+    assert {path for path in users if not path.startswith("adapt/")} == {"cli/adapt.py"}
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def write_bundle(
         index = {
             "version": VERSION,
             "written_by": __version__,
-            "model": {"name": str(source), "key": source.key, "gpu": gpu},
+            "model": {"name": str(source), "key": source.key, "gpu": gpu, "adapted_from": source.adapted_from},
             "labels": _write_labels(labels.labels, partial),
             "method": {"name": method_name(method), "settings": vars(method)},
             "settings": vars(settings) | {"coop": settings.coop and _COOP},
@@ -73,7 +73,7 @@ def read_bundle(folder: Path, changes: dict[str, Any]) -> dict[str, Any]:
         **settings,
         "coop": settings["coop"] and folder / _COOP,
         "labels": Labels.of(labels),
-        "model": ModelSource(model["name"], None, model["key"], bundled=str(folder / _MODEL)),
+        "model": ModelSource(model["name"], None, model["key"], str(folder / _MODEL), model.get("adapted_from")),
         "method": build_method(**index["method"]),
         **changes,
     }
@@ -93,7 +93,11 @@ def _model_parts(files: ModelFiles, gpu: bool) -> list[Path]:
             parts.append(graph("int8"))
         except ModelError as error:
             logging.getLogger("tpt_fast").warning("The bundle's second views will run in fp32. %s", error)
-    return [*parts, graph("fp16", on_gpu=True), files.original_folder()] if gpu else parts
+    if gpu:
+        parts.append(graph("fp16", on_gpu=True))
+    if gpu or files.source.adapted_from:  # adapted weights exist nowhere else
+        parts.append(files.original_folder())
+    return parts
 
 
 def _write_labels(labels: Labels, folder: Path) -> list[dict[str, Any]]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import torch
+from safetensors.torch import load_file
 
 from tpt_fast.device import Device, Precision, find_device
 from tpt_fast.models.source import DEFAULT_MODEL, ModelSource
@@ -47,10 +48,11 @@ def load_engine(
 def _load(source: ModelSource, where: torch.device, backend: Backend, precision: Precision) -> Engine:
     device = Device(where, precision)
     files = ModelFiles(source)
+    manifest = files.manifest
     with device.scope():
         encoder = load_encoder(files, device, backend)
-        text = TextTower(files.text_weights, files.manifest, device)
-        vision = ViewEncoder(Renderer(files.manifest, device), encoder, device)
+        text = TextTower(load_file(files.text_weights), manifest, device)  # mapped, so unused tokens are never read
+        vision = ViewEncoder(Renderer(manifest.image_size, manifest.mean, manifest.std, device), encoder, device)
 
     @functools.cache
     def load_drafts() -> ViewEncoder:

@@ -6,6 +6,7 @@ from tpt_fast.errors import SettingsError
 
 EXTRAS = {
     "camera": ("av",),
+    "detect": ("transformers", "scipy"),
     "eval": ("matplotlib",),
     "ray": ("ray", "pyarrow", "pandas"),
     "serve": ("fastapi", "uvicorn", "python_multipart", "prometheus_client", "cachetools"),

@@ -3,6 +3,9 @@
 import glob
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from tpt_fast.errors import ImageError
 
 # Only for choosing among a folder's files. A file that is named outright is read whatever its name.
 PICTURE_SUFFIXES = (
@@ -29,6 +32,15 @@ def find_pictures(names: Iterable[str]) -> Iterator[Found]:
             yield from found.items() or [(name, "no picture matches the pattern")]
 
 
+def pictures_in(*names: str | os.PathLike[str]) -> list[str]:
+    """As `find_pictures`, for a job that cannot do without any of `names`."""
+    found = list(find_pictures(os.fspath(name) for name in names))
+    for path, problem in found:
+        if problem:
+            raise ImageError(f"{path}: {problem}")
+    return [path for path, _ in found]
+
+
 def pictures_under(folder: str, above: frozenset[str] = frozenset()) -> Iterator[Found]:
     """Follows links, except back to a folder above. Hidden files, such as a Mac's `._photo.jpg`, are left out."""
     real = os.path.realpath(folder)
@@ -45,6 +57,13 @@ def pictures_under(folder: str, above: frozenset[str] = frozenset()) -> Iterator
             yield from pictures_under(path, above | {real})
         elif _is_picture(path):
             yield path, None
+
+
+def file_stamp(path: str | os.PathLike[str]) -> tuple[int, int] | None:
+    with suppress(OSError):  # reading it reports that
+        status = os.stat(path)
+        return status.st_size, status.st_mtime_ns
+    return None
 
 
 def _is_picture(path: str) -> bool:

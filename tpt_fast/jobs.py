@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import torch
 
 from tpt_fast.cache import checksum, key_of
+from tpt_fast.files import file_stamp
 from tpt_fast.models.source import DEFAULT_MODEL, ModelSource
 from tpt_fast.text.labels import Labels
 
@@ -36,10 +36,3 @@ def job_key(arguments: dict[str, Any]) -> str:
         [(name, repr(value)) for name, value in sorted(arguments.items()) if name not in ("model", "labels")],
         torch.cuda.is_available(),
     )
-
-
-def file_stamp(path: str | os.PathLike[str]) -> tuple[int, int] | None:
-    with suppress(OSError):  # reading it reports that
-        status = Path(path).stat()
-        return status.st_size, status.st_mtime_ns
-    return None

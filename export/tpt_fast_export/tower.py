@@ -1,6 +1,7 @@
 """Image towers for inference: normalised pixels in, fp32 features out."""
 
 import copy
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -21,13 +22,15 @@ def inference_tower(visual: nn.Module, ops: PlainOps, dtype: torch.dtype) -> nn.
     return tower.to(dtype).eval().requires_grad_(False)
 
 
-def fold_quick_gelu(block: Any) -> None:
-    """Turn a block's x·sigmoid(ax) into SiLU, one kernel instead of three, by moving `a` into its weights."""
-    if isinstance(block.mlp.gelu, QuickGELU):
-        block.mlp.c_fc.weight.data *= QUICK_GELU_SLOPE
-        block.mlp.c_fc.bias.data *= QUICK_GELU_SLOPE
-        block.mlp.c_proj.weight.data /= QUICK_GELU_SLOPE
-        block.mlp.gelu = nn.SiLU()
+def folded_quick_gelu(block: Any) -> dict[str, Tensor]:
+    """The weights with which SiLU, one kernel instead of three, does the work of a block's x·sigmoid(ax)."""
+    if not isinstance(block.mlp.gelu, QuickGELU):
+        return {}
+    return {
+        "mlp.c_fc.weight": block.mlp.c_fc.weight * QUICK_GELU_SLOPE,
+        "mlp.c_fc.bias": block.mlp.c_fc.bias * QUICK_GELU_SLOPE,
+        "mlp.c_proj.weight": block.mlp.c_proj.weight / QUICK_GELU_SLOPE,
+    }
 
 
 def has_standard_blocks(transformer: Any) -> bool:
@@ -65,7 +68,9 @@ class ClassTokenViT(nn.Module):
         self.visual: Any = visual
         self.ops = ops
         for block in visual.transformer.resblocks:
-            fold_quick_gelu(block)
+            if folded := folded_quick_gelu(block):
+                block.load_state_dict(folded, strict=False)
+                block.mlp.gelu = nn.SiLU()
 
     def forward(self, pixels: Tensor) -> Tensor:
         blocks = self.visual.transformer.resblocks
@@ -77,10 +82,7 @@ class ClassTokenViT(nn.Module):
             x, normed = self.ops.add_norm(x, mixed, attn.out_proj, block.ln_2)
             hidden = mlp.gelu(self.ops.linear(normed, mlp.c_fc.weight, mlp.c_fc.bias))
             x, normed = self.ops.add_norm(x, hidden, mlp.c_proj, following.ln_1)
-        last = blocks[-1]
-        token = x[:, 0] + last.attn.out_proj(_class_attention(last.attn, normed))  # [B, D]
-        token = token + last.mlp(last.ln_2(token))
-        return (self.visual.ln_post(token) @ self.visual.proj).float()
+        return finish_class_token(self.visual, x, normed).float()
 
     def _embed(self, pixels: Tensor) -> Tensor:
         # Patches do not overlap, so the convolution is one matrix product and needs no cuDNN.
@@ -93,11 +95,20 @@ class ClassTokenViT(nn.Module):
         return visual.ln_pre(x + visual.positional_embedding)
 
 
-def _class_attention(attn: Any, x: Tensor) -> Tensor:
-    """Attention for one query. Projecting that query and its result spares projecting every key and value."""
-    heads = attn.num_heads
-    to_query, to_key, to_value = attn.in_proj_weight.unflatten(0, (3, heads, -1))  # [H, d, D]
-    query_bias, _, value_bias = attn.in_proj_bias.chunk(3)  # the keys' bias cancels in the softmax
+def finish_class_token(visual: Any, x: Tensor, normed: Tensor) -> Tensor:
+    """A ViT's features, from the input `x` [B, T, D] of its last block and the same after that block's first norm."""
+    last = visual.transformer.resblocks[-1]
+    attn = last.attn
+    mixed = class_attention(normed, attn.in_proj_weight.chunk(3), attn.in_proj_bias.chunk(3), attn.num_heads)
+    token = x[:, 0] + attn.out_proj(mixed)  # [B, D]
+    token = token + last.mlp(last.ln_2(token))
+    return visual.ln_post(token) @ visual.proj
+
+
+def class_attention(x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], heads: int) -> Tensor:
+    """Attention for the first token. Projecting its query and its result spares projecting every key and value."""
+    to_query, to_key, to_value = (weight.unflatten(0, (heads, -1)) for weight in weights)  # [H, d, D]
+    query_bias, _, value_bias = biases  # the keys' bias cancels in the softmax
     query = F.linear(x[:, 0], to_query.flatten(0, 1), query_bias).unflatten(-1, (heads, -1))  # [B, H, d]
     probe = (query.transpose(0, 1) @ to_key).transpose(0, 1) * query.shape[-1] ** -0.5  # [B, H, D]
     pooled = (probe @ x.mT).float().softmax(-1).to(x.dtype) @ x  # [B, H, D]

@@ -95,7 +95,7 @@ def test_the_benchmarks_plain_version_is_the_same_plca():
     np.testing.assert_allclose(
         plain_system(features, 0.99).toarray(), dense_system(features.numpy(), "euclidean", 0.99), atol=1e-4
     )
-    queue = LabelQueue(Plca(queue=200, neighbours=52, alpha=0.99, balance="full"), 50, 6, features)
+    queue = LabelQueue(Plca(queue=200, neighbours=52, alpha=0.99, balance="full"), 50, 50, 6, features)
     for start in range(0, 300, 50):
         corrected = queue.correct(features[start : start + 50], p[start : start + 50], torch.arange(6))
     assert corrected.tolist() == plain_plca(features[50:], p[50:])[-50:].argmax(1).tolist()
@@ -107,7 +107,7 @@ def test_only_full_balancing_breaks_a_stream_of_one_class():
     features, p = features[truth == 0], p[truth == 0]
 
     def accuracy(**settings):
-        queue = LabelQueue(Plca(**settings), 8, 6, features)
+        queue = LabelQueue(Plca(**settings), 8, 8, 6, features)
         labels = [queue.correct(*batch, torch.arange(6)) for batch in zip(features.split(8), p.split(8), strict=True)]
         return float((torch.cat(labels) == 0).float().mean())
 
@@ -118,7 +118,7 @@ def test_only_full_balancing_breaks_a_stream_of_one_class():
 @pytest.mark.parametrize("remember", ["predicted", "corrected"])
 def test_corrected_labels_are_stored_on_request_once_the_queue_is_full(remember):
     features, p, _ = clustered(30)
-    queue = LabelQueue(Plca(queue=20, remember=remember), 10, 6, features)
+    queue = LabelQueue(Plca(queue=20, remember=remember), 10, 10, 6, features)
     for batch in zip(features.split(10), p.split(10), strict=True):
         queue.correct(*batch, torch.arange(6))
     assert (queue.state()["shares"][:, 0] == 1).tolist() == [False] * 20 + [remember == "corrected"] * 10
@@ -126,7 +126,7 @@ def test_corrected_labels_are_stored_on_request_once_the_queue_is_full(remember)
 
 def test_a_state_is_the_same_under_either_distance():
     features, p, _ = clustered(30)
-    by_angle, by_length = (LabelQueue(Plca(distance=name), 30, 6, features) for name in ("cosine", "euclidean"))
+    by_angle, by_length = (LabelQueue(Plca(distance=name), 30, 30, 6, features) for name in ("cosine", "euclidean"))
     by_angle.correct(features, p, torch.arange(6))
     by_length.restore(by_angle.state())
     torch.testing.assert_close(by_length.state()["features"], features)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from tpt_fast import __version__
+from tpt_fast.cli.adapt import adapt
 from tpt_fast.cli.bench import bench
 from tpt_fast.cli.classify import classify
 from tpt_fast.cli.doctor import doctor
@@ -41,5 +42,5 @@ def main() -> None:
     """Classify pictures by your own labels, adapting CLIP to each picture."""
 
 
-for _command in (classify, bench, evaluate, watch, serve, export, doctor):
+for _command in (classify, bench, evaluate, watch, serve, export, adapt, doctor):
     main.add_command(_command)

@@ -8,8 +8,7 @@ import click
 
 from tpt_fast.cli.options import classifier_arguments, format_option, labels_option, method_option, model_options
 from tpt_fast.cli.output import Row, printable, row_writer
-from tpt_fast.errors import ImageError
-from tpt_fast.files import find_pictures
+from tpt_fast.files import pictures_in
 
 _MADE_UP_FRAMES = 8
 
@@ -46,11 +45,7 @@ def bench(pictures: tuple[str, ...], labels: str | None, size: str, form: str, *
     sides = re.fullmatch(r"(\d+)x(\d+)", size)
     if not sides or not 0 < int(sides[1]) * int(sides[2]) <= MAX_PIXELS:
         raise click.BadParameter("write WIDTHxHEIGHT, with at most 200 megapixels", param_hint="--size")
-    inputs: list[Any] = []
-    for path, problem in find_pictures(pictures):
-        if problem:
-            raise ImageError(f"{path}: {problem}")
-        inputs.append(path)
+    inputs: list[Any] = pictures_in(*pictures)
     inputs = inputs or [made_up_frame(int(sides[1]), int(sides[2]), seed) for seed in range(_MADE_UP_FRAMES)]
 
     report = run_benchmark(pictures=inputs, **timing, **arguments)

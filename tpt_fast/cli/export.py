@@ -5,7 +5,14 @@ from typing import Any
 
 import click
 
-from tpt_fast.cli.options import classifier_arguments, labels_option, method_option, model_options, threshold_options
+from tpt_fast.cli.options import (
+    classifier_arguments,
+    gpu_option,
+    labels_option,
+    method_option,
+    model_options,
+    threshold_options,
+)
 
 
 @click.command()
@@ -13,7 +20,7 @@ from tpt_fast.cli.options import classifier_arguments, labels_option, method_opt
 @labels_option()
 @method_option
 @threshold_options
-@click.option("--gpu/--no-gpu", default=None, help="Add what a GPU needs.  [default: if this runs on one]")
+@gpu_option
 @model_options
 def export(out: Path, gpu: bool | None, **settings: Any) -> None:
     """Write the model, labels and settings to a folder that runs with no network: see --bundle."""

@@ -32,6 +32,10 @@ method_option = click.option("--method", default="fast", help=METHOD_HELP)
 format_option = click.option("--format", "form", type=click.Choice(["table", "jsonl", "csv"]), default="table")
 
 
+gpu_option = click.option(
+    "--gpu/--no-gpu", default=None, help="Add what a GPU needs to the bundle.  [default: if this runs on one]"
+)
+
 top_option = click.option("--top", type=click.IntRange(1), default=5, help="How many labels a JSON or CSV row lists.")
 
 
@@ -146,7 +150,7 @@ def classifier_arguments(options: dict[str, Any]) -> dict[str, Any]:
     from tpt_fast.models.source import ModelSource
     from tpt_fast.text.label_files import read_labels
 
-    arguments, context = dict(options), click.get_current_context()
+    arguments = dict(options)
     bundle, labels = arguments.pop("bundle"), arguments.pop("labels")
     if bundle is None and labels is None:
         raise click.UsageError("Missing option '--labels'. Only a --bundle brings its own.")
@@ -157,5 +161,10 @@ def classifier_arguments(options: dict[str, Any]) -> dict[str, Any]:
 
     from tpt_fast.bundle import read_bundle
 
-    typed = {name for name in arguments if context.get_parameter_source(name) is not ParameterSource.DEFAULT}
-    return read_bundle(bundle, {name: arguments[name] for name in typed})
+    return read_bundle(bundle, typed(arguments))
+
+
+def typed(options: dict[str, Any]) -> dict[str, Any]:
+    """Those that the user gave."""
+    source = click.get_current_context().get_parameter_source
+    return {name: value for name, value in options.items() if source(name) is not ParameterSource.DEFAULT}

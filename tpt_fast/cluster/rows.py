@@ -7,7 +7,8 @@ from typing import Any
 
 from tpt_fast.cache import cache_root, key_of
 from tpt_fast.classifier import Classifier
-from tpt_fast.jobs import Executor, file_stamp, job_key
+from tpt_fast.files import file_stamp
+from tpt_fast.jobs import Executor, job_key
 from tpt_fast.methods import DEFAULT_METHOD, has_memory
 from tpt_fast.records import RecordFile
 from tpt_fast.rows import rows_of

@@ -10,7 +10,8 @@ from tpt_fast.cache import key_of
 from tpt_fast.errors import ImageError
 from tpt_fast.evaluate.dataset import Sample
 from tpt_fast.evaluate.trials import Outcome, Trial, TrialRunner
-from tpt_fast.jobs import Executor, file_stamp, in_this_process, job_key
+from tpt_fast.files import file_stamp
+from tpt_fast.jobs import Executor, in_this_process, job_key
 from tpt_fast.methods import has_memory
 from tpt_fast.records import RecordFile
 

@@ -46,12 +46,15 @@ class Ist(MemoryMethod, Plca):
 
     @property
     def view_plan(self) -> ViewPlan:
-        """SimpAug."""
-        return RandomCrops(self.views, min_area=0.7, bicubic=True)
+        return simp_aug(self.views)
 
     def new_memory(self, labels: LabelSet) -> Memory:
         labels.check_tunable()
         return _Queue(self, labels, best_text(labels) if self.templates else labels.features)
+
+
+def simp_aug(views: int) -> ViewPlan:
+    return RandomCrops(views, min_area=0.7, bicubic=True)
 
 
 def loss_gradient(logits: Tensor, targets: Tensor) -> Tensor:
@@ -64,7 +67,7 @@ def loss_gradient(logits: Tensor, targets: Tensor) -> Tensor:
 class _Queue(Memory):
     def __init__(self, method: Ist, labels: LabelSet, text: Tensor) -> None:
         self._method, self._labels, self._text = method, labels, text
-        self._queue = LabelQueue(method, method.views, len(labels), text)
+        self._queue = LabelQueue(method, method.views, method.views, len(labels), text)
 
     def __call__(self, pictures: Pictures) -> Answers:
         raw = pictures.features(self._method.view_plan, clean=False, unit=False)[:, : self._method.views]

@@ -46,9 +46,9 @@ class Plca(Checked):
 
 
 class LabelQueue:
-    def __init__(self, settings: Plca, batch: int, classes: int, like: Tensor) -> None:
-        """At most `batch` views come at once. `like` is any features [n, E] of the right width and device."""
-        self._settings, self._batch, self._classes = settings, batch, classes
+    def __init__(self, settings: Plca, batch: int, views: int, classes: int, like: Tensor) -> None:
+        """At most `batch` come at once, `views` from each picture. `like` is any features of the right kind."""
+        self._settings, self._batch, self._views, self._classes = settings, batch, views, classes
         self._graph = NeighbourQueue(settings.queue + batch, settings.neighbours, like)
         self._shares = like.new_zeros(self._graph.capacity, min(classes, _STORED_CLASSES))
         self._labels = torch.zeros_like(self._shares, dtype=torch.long)
@@ -61,14 +61,18 @@ class LabelQueue:
     def is_full(self) -> bool:
         return len(self._graph) > self._settings.queue
 
-    def correct(self, features: Tensor, p: Tensor, candidates: Tensor) -> Tensor:
-        """Queues views with raw `features` [n, E] and `p` [n, C], and corrects their labels among `candidates`."""
+    def correct(self, features: Tensor, p: Tensor, candidates: Tensor, prior: Tensor | None = None) -> Tensor:
+        """Queues views with raw `features` [n, E] and `p` [n, C], and corrects their labels among `candidates`.
+
+        `prior` [C] says how common each class is taken to be, once they are balanced.
+        """
         settings = self._settings
         slots = self._add(features)
         self._store(slots, p)
         distances, neighbours = self._graph.nearest()
         weights = affinities(distances, settings.distance)
-        spread = propagate(weights, neighbours, self._seeds(candidates), settings.alpha, settings.iterations, slots)
+        seeds = self._seeds(candidates) * (1 if prior is None else prior[candidates])
+        spread = propagate(weights, neighbours, seeds, settings.alpha, settings.iterations, slots)
         corrected = candidates[spread.argmax(1)]
         if settings.remember == "corrected" and self.is_full:
             self._store(slots, F.one_hot(corrected, self._classes).to(p.dtype))
@@ -98,7 +102,7 @@ class LabelQueue:
             return torch.ones_like(totals)
         if self._settings.balance == "full":
             return totals.clamp(min=1e-20)
-        pictures = totals / self._batch
+        pictures = totals / self._views
         return (pictures + 1) ** (_BALANCING * evenness(pictures))
 
     def state(self) -> dict[str, Tensor]:

@@ -28,24 +28,25 @@ def correction(features: Tensor, logits: Tensor, sampled: int) -> Tensor:
     """
     logits = logits - logits.mean(1, keepdim=True)
     if logits.shape[1] <= _MAX_CLASSES:
-        return _settle(features, logits, sampled) - logits[0]
+        return settle(features, logits, sampled)[0] - logits[0]
     likely = logits.softmax(1).amax(0).index_fill_(0, logits[0].topk(32).indices, 1).topk(_MAX_CLASSES).indices
-    change = _settle(features, logits[:, likely], sampled) - logits[0, likely]
+    change = settle(features, logits[:, likely], sampled)[0] - logits[0, likely]
     return change.median().expand(logits.shape[1]).scatter(0, likely, change)
 
 
-def _settle(features: Tensor, logits: Tensor, sampled: int) -> Tensor:
+def settle(features: Tensor, logits: Tensor, sampled: int, rounds: int = _ROUNDS) -> Tensor:
+    """All rows' logits, from ones that are centred."""
     spread = _leave_one_out_weights(features, sampled)
     mean = logits[:sampled].sum(0) / (sampled + 10)
     start = current = logits - _MEAN_REMOVAL * evenness(logits[:sampled].softmax(1).sum(0)) * mean
     in_sample = (torch.arange(len(logits), device=logits.device) < sampled)[:, None]
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         p = (_SHARPNESS * current).softmax(1)
         counts = p[:sampled].sum(0)
         others = (counts - p * in_sample).clamp(min=0)  # how often the other pictures take each class
         balancing = _BALANCING[0] + _BALANCING[1] * evenness(counts)
         current = current.lerp(start + _PROPAGATION * (spread @ p) - balancing * (others + _PRIOR_COUNT).log(), _STEP)
-    return current[0]
+    return current
 
 
 def _leave_one_out_weights(features: Tensor, sampled: int) -> Tensor:

@@ -20,9 +20,13 @@ TEMPLATES = (
 )
 
 
+def best_templates(labels: LabelSet) -> tuple[str, ...]:
+    """None if the user wrote or learnt a prompt: seven general templates would drown it."""
+    return () if labels.has_own_prompt else TEMPLATES
+
+
 def best_text(labels: LabelSet) -> Tensor:
-    """The template ensemble, unless the user wrote or learnt a prompt: seven general templates would drown it."""
-    return labels.features if labels.has_own_prompt else labels.ensemble(TEMPLATES)
+    return labels.ensemble(best_templates(labels))
 
 
 @dataclass(frozen=True, kw_only=True)

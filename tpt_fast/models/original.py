@@ -1,16 +1,18 @@
 """Loads a model with open_clip, which is slow to import: a start from a warm cache does without this module."""
 
 import difflib
+import json
 from pathlib import Path
 from typing import Any
 
 import open_clip
 import torch
 from open_clip.tokenizer import SimpleTokenizer
+from safetensors.torch import save_file
 
 from tpt_fast.errors import ModelError
 from tpt_fast.models.source import RANDOM_TAG, ModelSource
-from tpt_fast_export.tower import has_standard_blocks
+from tpt_fast_export.tower import folded_quick_gelu, has_standard_blocks
 
 _UNSUPPORTED_TEXT = ("hf_model_name", "hf_tokenizer_name", "no_causal_mask", "embed_cls", "variable_text")
 
@@ -43,12 +45,39 @@ def load_tokenizer(source: ModelSource) -> SimpleTokenizer:
     return tokenizer
 
 
-def model_config(source: ModelSource) -> dict[str, Any]:
-    return open_clip.get_model_config(_architecture(source))
+def save_original(model: Any, source: ModelSource, folder: Path) -> None:
+    """As an open_clip folder. Weights that fp16 holds exactly, as most of OpenAI's, take half the room."""
+    weights = {
+        name: (value.half() if value.is_floating_point() and value.half().float().equal(value) else value)
+        .cpu()
+        .contiguous()
+        for name, value in model.state_dict().items()
+    }
+    save_file(weights, folder / "open_clip_model.safetensors")
+    config = {
+        "model_cfg": open_clip.get_model_config(_architecture(source)),
+        "preprocess_cfg": model.visual.preprocess_cfg,
+    }
+    (folder / "open_clip_config.json").write_text(json.dumps(config))
 
 
 def text_tower(model: Any) -> Any:
     return getattr(model, "text", model)
+
+
+def text_weights(text: Any) -> dict[str, torch.Tensor]:
+    """As `TextTower` takes them, with QuickGELU folded into SiLU. Gradients flow back to the model's own."""
+    blocks = text.transformer.resblocks
+    weights = {"tokens": text.token_embedding.weight, "positions": text.positional_embedding}
+    weights |= text.ln_final.named_parameters("ln_final")
+    for number, block in enumerate(blocks):
+        weights |= block.named_parameters(str(number))
+        weights |= {f"{number}.{name}": value for name, value in folded_quick_gelu(block).items()}
+    if isinstance(text.text_projection, torch.nn.Linear):
+        weights |= text.text_projection.named_parameters("projection")
+    else:
+        weights["projection.weight"] = text.text_projection.T
+    return {name.replace("in_proj_", "in_proj."): value for name, value in weights.items()}
 
 
 def _architecture(source: ModelSource) -> str:

@@ -9,17 +9,17 @@ from typing import Any
 
 import torch
 from open_clip.tokenizer import get_clean_fn
+from open_clip.transformer import QuickGELU
 from safetensors.torch import save_file
-from torch import nn
 
 from tpt_fast.device import DTYPES
 from tpt_fast.errors import ModelError
 from tpt_fast.models.manifest import GRAPH_FILE, TEXT_FILE, Manifest
-from tpt_fast.models.original import load_original, load_tokenizer, model_config, text_tower
+from tpt_fast.models.original import load_original, load_tokenizer, save_original, text_tower, text_weights
 from tpt_fast.models.source import ModelSource
 from tpt_fast_export.int8 import Int8Ops, smooth_outliers
 from tpt_fast_export.ops import FusedAttentionOps, FusedOps, PlainOps
-from tpt_fast_export.tower import fold_quick_gelu, inference_tower, is_standard_vit
+from tpt_fast_export.tower import inference_tower, is_standard_vit
 
 _MIN_COSINE = {"fp32": 0.99999, "fp16": 0.999, "int8": 0.95}
 _OPERATORS = {"plain": PlainOps(), "attention": FusedAttentionOps(), "fused": FusedOps()}
@@ -30,20 +30,7 @@ def write_text(source: ModelSource, folder: Path) -> None:
     model, tokenizer = load_original(source), load_tokenizer(source)
     text = text_tower(model)
     blocks = text.transformer.resblocks
-    for block in blocks:
-        fold_quick_gelu(block)
-    weights = {
-        "tokens": text.token_embedding.weight,
-        "positions": text.positional_embedding,
-        **text.ln_final.state_dict(prefix="ln_final."),
-        **blocks.state_dict(),
-    }
-    if isinstance(text.text_projection, nn.Linear):
-        weights |= text.text_projection.state_dict(prefix="projection.")
-    else:
-        weights["projection.weight"] = text.text_projection.T
-    weights = {name.replace("in_proj_", "in_proj."): value.contiguous() for name, value in weights.items()}
-    save_file(weights, folder / TEXT_FILE)
+    save_file({name: value.contiguous() for name, value in text_weights(text).items()}, folder / TEXT_FILE)
     activation, preprocess = blocks[0].mlp.gelu, model.visual.preprocess_cfg
     Manifest(
         image_size=_image_size(model.visual),
@@ -53,7 +40,7 @@ def write_text(source: ModelSource, folder: Path) -> None:
         logit_scale=float(model.logit_scale.exp()),
         text_layers=len(blocks),
         text_heads=blocks[0].attn.num_heads,
-        text_activation="silu" if isinstance(activation, nn.SiLU) else f"gelu-{activation.approximate}",
+        text_activation="silu" if isinstance(activation, QuickGELU) else f"gelu-{activation.approximate}",
         norm_eps=text.ln_final.eps,
         max_tokens=text.context_length,
         text_cleaning=next(name for name in _CLEANINGS if get_clean_fn(name) is tokenizer.clean_fn),
@@ -77,18 +64,6 @@ def write_image(source: ModelSource, precision: str, operators: str, folder: Pat
         raise ModelError(f"{source} in {precision}: {error}") from error
 
 
-def write_original(source: ModelSource, folder: Path) -> None:
-    """As an open_clip folder. Weights that fp16 holds exactly, as most of OpenAI's, take half the room."""
-    model = load_original(source)
-    weights = {
-        name: (value.half() if value.is_floating_point() and value.half().float().equal(value) else value).contiguous()
-        for name, value in model.state_dict().items()
-    }
-    save_file(weights, folder / "open_clip_model.safetensors")
-    config = {"model_cfg": model_config(source), "preprocess_cfg": model.visual.preprocess_cfg}
-    (folder / "open_clip_config.json").write_text(json.dumps(config))
-
-
 def _image_size(visual: Any) -> int:
     size = visual.image_size
     return size[0] if isinstance(size, tuple | list) else size
@@ -102,7 +77,7 @@ def main() -> None:
         if part == "text":
             write_text(ModelSource(*fields), Path(folder))
         elif part == "original":
-            write_original(ModelSource(*fields), Path(folder))
+            save_original(load_original(ModelSource(*fields)), ModelSource(*fields), Path(folder))
         else:
             precision, operators = part.split("-")
             write_image(ModelSource(*fields), precision, operators, Path(folder))

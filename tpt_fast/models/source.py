@@ -9,6 +9,7 @@ from tpt_fast.errors import ModelError
 DEFAULT_MODEL = "ViT-B-16"
 RANDOM_TAG = "random"
 
+_ADAPTED = " adapted"
 _WEIGHT_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin", ".ckpt")
 
 
@@ -22,6 +23,8 @@ class ModelSource:
     """Identifies the weights: by content if they are local, by name if they are published."""
     bundled: str | None = None
     """The folder in a bundle that holds the model's prepared parts. Nothing is then downloaded or built."""
+    adapted_from: str | None = None
+    """The name of the model that these weights were trained from."""
 
     @classmethod
     def parse(cls, name: str) -> "ModelSource":
@@ -50,4 +53,6 @@ class ModelSource:
         return cls(f"local-dir:{folder.absolute()}", None, key_of(*map(checksum, files)))
 
     def __str__(self) -> str:
+        if self.adapted_from:
+            return f"{self.adapted_from.removesuffix(_ADAPTED)}{_ADAPTED}"
         return self.architecture if self.weights in (None, "openai") else f"{self.architecture}:{self.weights}"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import astuple, replace
@@ -24,10 +25,18 @@ def graph_operators(precision: str, on_gpu: bool) -> str:
     return "fused" if on_gpu or precision == "fp16" else "attention"
 
 
+def forget_model(source: ModelSource) -> None:
+    shutil.rmtree(cache.cache_root() / _cache_name(source), ignore_errors=True)
+
+
+def _cache_name(source: ModelSource) -> str:
+    return f"models/{source.key}-{_LAYOUT}"
+
+
 class ModelFiles:
     def __init__(self, source: ModelSource) -> None:
         self.source = source
-        self.cache_name = f"models/{source.key}-{_LAYOUT}"
+        self.cache_name = _cache_name(source)
         folder = self._part("text", "fetching the weights")
         self.manifest = Manifest.read(folder)
         self.text_weights = folder / TEXT_FILE
@@ -58,7 +67,7 @@ class ModelFiles:
         if not (folder := Path(self.source.bundled) / part).is_dir():
             raise ModelError(
                 f"the bundle has no {part} model. It runs in fp32 on a CPU; after `tpt-fast export --gpu`, "
-                "also in fp16 on the onnxruntime and torch back ends"
+                "also in fp16, on the torch back end, and under `adapt`"
             )
         return folder
 

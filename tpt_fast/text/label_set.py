@@ -67,18 +67,20 @@ class LabelSet:
         logits = self.logit_scale * (images @ text.T)
         return logits if self.examples is None else logits + self.examples.evidence(images, len(self))
 
-    @functools.cached_property
+    @property
     def features(self) -> Tensor:
         """[C, E] under the untuned prompt."""
-        return self._mean_features([self.prompts])
+        return self.ensemble(())
 
     def ensemble(self, templates: tuple[str, ...]) -> Tensor:
         """[C, E]: the unit mean over the user's own prompt and `templates`."""
         if templates not in self._ensembles:
-            others = [split_template(template) for template in templates if template != self.template]
-            groups = [self._tokenize(self._tokenizer.encode(before), after) for before, after in others]
-            self._ensembles[templates] = self._mean_features([self.prompts, *groups])
+            self._ensembles[templates] = self._mean_features(self.prompt_groups(templates))
         return self._ensembles[templates]
+
+    def prompt_groups(self, templates: tuple[str, ...]) -> list[list[Phrasings]]:
+        others = [split_template(template) for template in templates if template != self.template]
+        return [self.prompts, *(self._tokenize(self._tokenizer.encode(before), after) for before, after in others)]
 
     @functools.cached_property
     def start(self) -> ForwardPass:

@@ -5,14 +5,12 @@ Matrix products run in the device's precision. The residual stream and the norms
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file
 from torch import Tensor
 
 from tpt_fast.device import Device
@@ -39,14 +37,14 @@ class EmbeddedTree(NamedTuple):
 
 
 class TextTower:
-    def __init__(self, path: Path, manifest: Manifest, device: Device) -> None:
+    def __init__(self, weights: Mapping[str, Tensor], manifest: Manifest, device: Device) -> None:
         self.manifest = manifest
         self.device = device
-        weights = load_file(path)  # memory-mapped, so unused token embeddings are never read
-        self._tokens, self._positions = weights.pop("tokens"), weights.pop("positions")
+        self._tokens, self._positions = weights["tokens"].cpu(), weights["positions"].cpu()
         self._weights = {
             name: value.to(device.where, torch.float32 if "ln_" in name else device.dtype)
             for name, value in weights.items()
+            if name not in ("tokens", "positions")
         }
         self._activation = _ACTIVATIONS[manifest.text_activation]
         self.width = self._tokens.shape[1]

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from tpt_fast.device import Device
-from tpt_fast.models.manifest import Manifest
 from tpt_fast.vision.augmix import augmix, draw_recipe
 from tpt_fast.vision.crops import View
 from tpt_fast.vision.encoders import Encoder, max_batch
@@ -30,10 +29,10 @@ class ViewFeatures(Protocol):
 class Renderer:
     """Makes the encoder's input."""
 
-    def __init__(self, manifest: Manifest, device: Device) -> None:
-        self._size = manifest.image_size
+    def __init__(self, size: int, mean: Sequence[float], std: Sequence[float], device: Device) -> None:
+        self._size = size
         self._device = device
-        (r, g, b), (r_std, g_std, b_std) = manifest.mean, manifest.std
+        (r, g, b), (r_std, g_std, b_std) = mean, std
         self._mean, self._std = (255 * r, 255 * g, 255 * b), (255 * r_std, 255 * g_std, 255 * b_std)
         self._shift, self._scale = torch.tensor([self._mean, self._std], device=device.where)[..., None, None]
 

@@ -1,0 +1,47 @@
+"""The settings of self-training. Each kind of network has its own defaults."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from tpt_fast.methods.base import MAX_VIEWS
+from tpt_fast.methods.label_queue import Plca
+
+BatchNorm = Literal["frozen", "live"]
+
+_ENOUGH_PICTURES = 6000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training(Plca):
+    passes: int = 10
+    """Over the pictures. 1 is the paper's online setting."""
+    views: int = 4
+    batch: int = 64
+    """How many pictures are labelled at once, between two averagings of the weights."""
+    minibatch: int = 32
+    """How many views make one step."""
+    lr: float = 0.001
+    average: float = 0.9
+    """The share of the weights from before a batch that is kept."""
+    batch_norm: BatchNorm = "frozen"
+    plca: bool = True
+    """Without it, the network's own answers are its labels."""
+    neighbours: int = 24
+    alpha: float = 0.95
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require("passes", 1, 1000, whole=True)
+        self._require("views", 1, MAX_VIEWS, whole=True)
+        self._require("batch", 1, 1024, whole=True)
+        self._require("minibatch", 2, 1024, whole=True)
+        self._require("lr", 0)
+        self._require("average", 0, 1)
+        self._require_choice("batch_norm", BatchNorm)
+
+
+def enough_passes(pictures: int) -> int:
+    """A large folder needs fewer passes than a small one."""
+    return math.ceil(_ENOUGH_PICTURES / pictures)
