@@ -24,7 +24,6 @@ def open_video(address: Address, options: Mapping[str, str], timeout: float) -> 
         format=address.format,
         options={**defaults, **options},
         timeout=None if address.scheme == "file" else timeout,
-        metadata_errors="replace",
     )
     if not container.streams.video:
         container.close()
