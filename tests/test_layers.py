@@ -20,7 +20,7 @@ LAYERS = [
     {"vision"},
     {"models"},
     {"cache", "device", "extras", "files", "progress", "records", "results"},
-    {"atomic", "errors", "__version__"},
+    {"atomic", "errors", "linear", "__version__"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 

@@ -14,7 +14,6 @@ from tpt_fast.adapt.training import Training
 from tpt_fast.vision.decode import Color, ImageInput
 
 _QUEUED_CONFIDENCE = 0.001
-_TARGET_CONFIDENCE = 0.25
 _NMS_OVERLAP = 0.45
 _LEAST_VISIBLE = 0.25  # of a box's area, for it to be a target in a view
 
@@ -39,6 +38,8 @@ class Detector(Network):
     size = 640
     defaults = Training(passes=2, views=8, batch=4, minibatch=8, neighbours=52, balance="none")
     most_nodes = 100
+    target_confidence = 0.25
+    """A box under this is not trained on."""
 
     @abstractmethod
     def loss(self, inputs: Tensor, targets: Sequence[Objects]) -> Tensor:
@@ -59,7 +60,9 @@ class Detector(Network):
     def targets(self, sights: Sequence[Sight], labels: Sequence[Tensor], windows: Tensor) -> list[Objects]:
         boxes = [boxes_to_picture(sight.detail, window) for sight, window in zip(sights, windows, strict=True)]
         scores = [nodes.p.amax(1) for sight in sights for nodes in sight.scales]
-        found = _suppressed(Objects(torch.cat(boxes), torch.cat(list(labels)), torch.cat(scores)), _TARGET_CONFIDENCE)
+        found = _suppressed(
+            Objects(torch.cat(boxes), torch.cat(list(labels)), torch.cat(scores)), self.target_confidence
+        )
         return [_seen_through(found, window) for window in windows]
 
     def training_loss(self, inputs: Tensor, targets: Sequence[Objects]) -> Tensor:
@@ -67,7 +70,7 @@ class Detector(Network):
 
     def verdicts(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         scores, labels = self._all_scales(inputs)[1].flatten(0, 1).max(1)
-        return scores, labels.masked_fill(scores < _TARGET_CONFIDENCE, -1)
+        return scores, labels.masked_fill(scores < self.target_confidence, -1)
 
     def _all_scales(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         boxes, p, _ = zip(*self(inputs), strict=True)

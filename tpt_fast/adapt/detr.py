@@ -22,7 +22,8 @@ DEFAULT_DETR = "facebook/detr-resnet-50"
 class Detr(Detector):
     """`model` is a name on the hub, or a folder such as `export` writes."""
 
-    defaults = replace(Detector.defaults, lr=0.0001)
+    defaults = replace(Detector.defaults, lr=0.0002, average=0.5)
+    target_confidence = 0.8  # its scores run far higher than YOLO's, for which 0.25 was chosen
 
     def __init__(self, model: str | os.PathLike[str] = DEFAULT_DETR, size: int = Detector.size) -> None:
         super().__init__()

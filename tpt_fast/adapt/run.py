@@ -26,6 +26,7 @@ from tpt_fast.cache import key_of
 from tpt_fast.device import Device, find_device
 from tpt_fast.errors import ImageError, SettingsError
 from tpt_fast.files import file_stamp, pictures_in
+from tpt_fast.linear import QuickLinear
 from tpt_fast.vision.decode import ImageInput, decode
 
 
@@ -64,6 +65,7 @@ def adapt(
     where = Device(find_device(device), "fp32")
     with ExitStack() as stack:
         stack.enter_context(where.scope())
+        stack.enter_context(QuickLinear())
         weights = Weights(network.to(where.where).eval(), training)
         folder = Path(checkpoint or stack.enter_context(tempfile.TemporaryDirectory()))
         store = stack.enter_context(open_checkpoint(folder, _key(network, given, training) if checkpoint else key_of()))

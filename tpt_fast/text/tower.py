@@ -14,6 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tpt_fast.device import Device
+from tpt_fast.linear import linear
 from tpt_fast.models.manifest import Manifest
 from tpt_fast.text.packing import Tree
 from tpt_fast.text.prompts import slot
@@ -85,15 +86,15 @@ class TextTower:
     def _attention(self, x: Tensor, name: str, tree: EmbeddedTree) -> Tensor:
         rows, heads, width = len(tree.mask), self.manifest.text_heads, self.width
         weight, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
-        query = F.linear(x, weight[:width], bias[:width]).view(rows, -1, heads, width // heads).transpose(1, 2)
-        pairs = F.linear(x, weight[width:], bias[width:])  # [T, 2D]
+        query = linear(x, weight[:width], bias[:width]).view(rows, -1, heads, width // heads).transpose(1, 2)
+        pairs = linear(x, weight[width:], bias[width:])  # [T, 2D]
         # Unlike indexing, `embedding` sums its gradient in fp32 and in a fixed order.
         pairs = torch.cat([F.embedding(tree.inherited, pairs), pairs.view(rows, -1, 2 * width)], dim=1)
         key, value = pairs.unflatten(-1, (2, heads, -1)).permute(2, 0, 3, 1, 4)  # [R, H, A + W, d]
         return _attend(query, key, value, tree.mask).transpose(1, 2).reshape(-1, width)
 
     def _linear(self, x: Tensor, name: str) -> Tensor:
-        return F.linear(x, self._weights[f"{name}.weight"], self._weights.get(f"{name}.bias"))
+        return linear(x, self._weights[f"{name}.weight"], self._weights.get(f"{name}.bias"))
 
     def _norm(self, x: Tensor, name: str) -> Tensor:
         weight, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
