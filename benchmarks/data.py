@@ -14,9 +14,7 @@ from tpt_fast import read_labels
 from tpt_fast.bench.machine import describe_hardware
 from tpt_fast.cache import cache_root
 from tpt_fast.device import find_device
-from tpt_fast.errors import ImageError
 from tpt_fast.evaluate import dataset, metrics, run
-from tpt_fast.progress import progress
 from tpt_fast.records import Record, RecordFile
 
 RESULTS = Path(__file__).parent / "results"
@@ -40,15 +38,10 @@ def evaluate(
     name: str, samples: Sequence[dataset.Sample], labels: Sequence[str], methods: Sequence[str], **arguments: Any
 ) -> ByMethod:
     """Goes on from the records of earlier runs, which are kept in the cache."""
-    records: ByMethod = {method: [] for method in (run.BASELINE, *methods)}
     record_file = RecordFile(cache_root() / "benchmarks" / f"{name}.jsonl")
-    with progress(name, sum(sample.scored for sample in samples)) as advance:
-        for outcome in run.evaluate(samples, {"labels": labels, **arguments}, list(records), record_file):
-            if isinstance(outcome, ImageError):
-                raise outcome
-            for method, record in outcome.items():
-                records[method].append(record)
-            advance()
+    records, failures = run.evaluate(samples, {"labels": labels, **arguments}, methods, record_file)
+    if failures:
+        raise failures[0]
     return records
 
 

@@ -4,9 +4,6 @@ TPT_FAST_DATA=... python -m benchmarks.server
 """
 
 import asyncio
-import re
-import subprocess
-import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +15,8 @@ import httpx
 import psutil
 
 from benchmarks.data import data_folder, load_set, save_report
+from benchmarks.interfaces import address_of
+from benchmarks.processes import TPT_FAST, Measured
 from tpt_fast import Classifier
 
 PICTURES, CLIENTS = 64, 8
@@ -54,21 +53,15 @@ async def overload(address: str, bodies: list[bytes], rate: float, server: psuti
 def main() -> None:
     labels, samples = load_set("flowers102")
     bodies, classifier = [Path(sample.path).read_bytes() for sample in samples[:PICTURES]], Classifier(labels)
-    command = [sys.executable, "-m", "tpt_fast", "serve", "--port", "0", "--labels"]
-    with subprocess.Popen(
-        [*command, data_folder("flowers102") / "labels.txt"], stderr=subprocess.PIPE, text=True
-    ) as server:
-        try:
-            address = next(found[0] for line in server.stderr or () if (found := re.search(r"http://\S+", line)))
-            throughput(address, bodies[:CLIENTS])
-            list(classifier.classify_many(bodies[:CLIENTS]))
-            start = time.perf_counter()
-            list(classifier.classify_many(bodies))
-            library, served = len(bodies) / (time.perf_counter() - start), throughput(address, bodies)
-            report: dict[str, Any] = {"classify_many_per_second": library, "served_per_second": served}
-            report["overload"] = asyncio.run(overload(address, bodies, OVERLOAD * served, psutil.Process(server.pid)))
-        finally:
-            server.terminate()
+    with Measured([*TPT_FAST, "serve", "--port", 0, "--labels", data_folder("flowers102") / "labels.txt"]) as server:
+        address = address_of(server)
+        throughput(address, bodies[:CLIENTS])
+        list(classifier.classify_many(bodies[:CLIENTS]))
+        start = time.perf_counter()
+        list(classifier.classify_many(bodies))
+        library, served = len(bodies) / (time.perf_counter() - start), throughput(address, bodies)
+        report: dict[str, Any] = {"classify_many_per_second": library, "served_per_second": served}
+        report["overload"] = asyncio.run(overload(address, bodies, OVERLOAD * served, psutil.Process(server.pid)))
     print(report)
     save_report("server", {"backend": classifier.backend, **report})
 

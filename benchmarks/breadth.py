@@ -1,0 +1,103 @@
+"""Every method and size of job through every interface, into benchmarks/results/breadth.json.
+
+    python -m benchmarks.breadth [PATTERN]
+
+One thing varies at a time. PATTERN chooses among names such as `48 megapixels/serve`. It needs an idle machine.
+"""
+
+import json
+import re
+import secrets
+import sys
+import tempfile
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import skimage.data
+from PIL import Image
+
+from benchmarks.data import RESULTS, save_report
+from benchmarks.interfaces import INTERFACES, Job
+from tpt_fast import Classifier
+from tpt_fast.bench.inputs import made_up_labels
+from tpt_fast.methods import METHODS
+
+PHOTOS = "chelsea.png", "coffee.png", "astronaut.png", "rocket.jpg", "motorcycle_left.png", "hubble_deep_field.jpg"
+LARGEST_BATCH = 4
+
+
+class Case(NamedTuple):
+    method: str = "fast"
+    size: tuple[int, int] = (1920, 1080)
+    labels: int = 100
+    model: str = "ViT-B-16"
+    files: int | None = None
+    new_labels: bool = False
+    interfaces: tuple[str, ...] = tuple(INTERFACES)
+
+
+CASES = {
+    **{name: Case(name) for name in METHODS},
+    "thumbnail": Case(size=(96, 64)),
+    "48 megapixels": Case(size=(8000, 6000)),
+    **{f"{count:,} labels": Case(labels=count) for count in (2, 1000, 10_000)},
+    "one file": Case(files=1),
+    "100,000 files": Case(files=100_000, interfaces=("library", "classify", "eval")),
+    **{model: Case(model=model) for model in ("ViT-B-32", "RN50")},
+    **{f"{n:,} new labels": Case(labels=n, new_labels=True, interfaces=("classify",)) for n in (100, 1000, 10_000)},
+    **{
+        f"{method}, 10,000 labels": Case(method, labels=10_000, interfaces=("classify",))
+        for method in ("tpt-kl", "mta", "online", "ist", "tda")
+    },
+    "tpt-kl, 48 megapixels": Case("tpt-kl", size=(8000, 6000), interfaces=("classify",)),
+}
+
+
+def write_photos(folder: Path, size: tuple[int, int], count: int, files: int) -> None:
+    """`count` different ones. Grain gives a camera's file size, and is new each time so that no cache has them."""
+    folder.mkdir(parents=True)
+    for number in range(count):
+        photo = Image.open(Path(skimage.data.data_dir, PHOTOS[number % len(PHOTOS)])).convert("RGB")
+        photo = photo if number < len(PHOTOS) else photo.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        pixels = np.minimum(np.asarray(photo.resize(size, Image.Resampling.BILINEAR)), 240)
+        grain = np.random.default_rng().integers(0, 12, (*pixels.shape[:2], 1), np.uint8)
+        Image.fromarray(pixels + grain).save(folder / f"{number:06}.jpg", quality=88)
+    for number in range(count, files):
+        (folder / f"{number:06}.jpg").hardlink_to(folder / f"{number % count:06}.jpg")
+
+
+def measure(case: Case, interface: str, scratch: Path) -> dict[str, float | None]:
+    is_slow = METHODS[case.method].views_at_once > 8
+    wanted = min(case.files or 12, 2 if is_slow else 12)
+    labels = made_up_labels(case.labels)
+    if case.new_labels:
+        labels[-1] = f"thing {secrets.randbelow(10**6)}"
+    Classifier(labels[:2] if case.new_labels else labels, case.model, "zero-shot").with_method(
+        "ensemble"
+    )  # warm caches
+    job = Job(scratch / "pictures" / labels[0], scratch / "labels.txt", case.model, case.method)
+    job.labels.write_text("\n".join(labels))
+    write_photos(job.folder, case.size, wanted, case.files or wanted)
+    with closing(INTERFACES[interface](job)) as results:  # type: ignore[type-var]
+        times, memory = zip(*((each.seconds, each.peak_mb) for each in islice(results, wanted)), strict=True)
+    later = times[0 if is_slow else LARGEST_BATCH - 1 :]
+    each = 1000 * (later[-1] - later[0]) / (len(later) - 1) if len(later) > 1 else None
+    return {"first_s": times[0], "then_ms": each, "peak_mb": memory[-1]}
+
+
+def main() -> None:
+    path, pattern = RESULTS / "breadth.json", "".join(sys.argv[1:2])
+    report = json.loads(path.read_text()) if pattern and path.exists() else {}
+    for name, case in CASES.items():
+        for interface in (each for each in case.interfaces if re.search(pattern, f"{name}/{each}")):
+            with tempfile.TemporaryDirectory() as scratch:
+                report.setdefault(name, {})[interface] = figures = measure(case, interface, Path(scratch))
+            print(name, interface, {key: value and round(value, 2) for key, value in figures.items()}, flush=True)
+            save_report("breadth", report)
+
+
+if __name__ == "__main__":
+    main()
