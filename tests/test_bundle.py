@@ -7,7 +7,7 @@ import torch
 from click.testing import CliRunner
 from PIL import Image
 
-from tests.support import blotches, run_python, seeded_randn
+from tests.support import ROOT, blotches, run_python, seeded_randn
 from tpt_fast import Classifier, Label
 from tpt_fast.cli import main
 from tpt_fast.errors import BundleError, ModelError, SettingsError
@@ -62,6 +62,15 @@ def test_it_runs_with_no_network_no_cache_and_a_read_only_disk(original, bundle,
     np.testing.assert_allclose(logits, original.classify(PICTURE).logits, atol=1e-3)
     assert label.startswith("thing")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_stored_bundle_of_format_1_still_opens(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/stored/bundle-1.tar.xz", tmp_path, filter="data")
+    loaded = Classifier.load(tmp_path / "bundle", device="cpu")
+    assert (loaded.labels, loaded.method, loaded.settings.fit) == (("pet", "rocket"), Fast(margin=99), "pad")
+    assert loaded.backend == "onnxruntime-cpu fp32 + onnxruntime-cpu int8, torch kernels"
+    found = loaded.with_method("ensemble").classify(PICTURE).logits
+    np.testing.assert_allclose(found, json.loads((tmp_path / "logits.json").read_text()), atol=1e-3)
 
 
 def test_its_labels_are_not_encoded_again(bundle, monkeypatch):

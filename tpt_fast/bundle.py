@@ -16,7 +16,7 @@ from tpt_fast.errors import BundleError, ModelError, SettingsError
 from tpt_fast.methods import Method, build_method, method_name
 from tpt_fast.models.manifest import LABEL_FEATURES_FILE
 from tpt_fast.models.source import ModelSource
-from tpt_fast.models.store import ModelFiles, graph_operators
+from tpt_fast.models.store import ORIGINAL, TEXT, ModelFiles, graph_part
 from tpt_fast.settings import Settings
 from tpt_fast.text.label_set import LabelSet
 from tpt_fast.text.labels import Label, Labels
@@ -84,19 +84,15 @@ def read_bundle(folder: Path, changes: dict[str, Any]) -> dict[str, Any]:
 
 
 def _model_parts(files: ModelFiles, gpu: bool) -> list[Path]:
-    def graph(precision: str, on_gpu: bool = False) -> Path:
-        return files.image_graph(precision, graph_operators(precision, on_gpu)).parent
-
-    parts = [files.text_weights.parent, graph("fp32")]
+    names = [TEXT, graph_part("fp32"), *[graph_part("fp16", on_gpu=True)] * gpu]
+    if gpu or files.source.adapted_from:  # adapted weights exist nowhere else
+        names.append(ORIGINAL)
+    parts = [files.part(name, *names[place + 1 :]) for place, name in enumerate(names)]
     if files.manifest.image_is_vit:
         try:
-            parts.append(graph("int8"))
+            parts.append(files.part(graph_part("int8")))
         except ModelError as error:
             logging.getLogger("tpt_fast").warning("The bundle's second views will run in fp32. %s", error)
-    if gpu:
-        parts.append(graph("fp16", on_gpu=True))
-    if gpu or files.source.adapted_from:  # adapted weights exist nowhere else
-        parts.append(files.original_folder())
     return parts
 
 

@@ -38,11 +38,11 @@ def checksum(path: Path) -> str:
 def entry(name: str, build: Callable[[Path], None]) -> Path:
     """The folder `name`. If it is missing or damaged, `build` fills a new one, in one process at a time."""
     folder = cache_root() / name
-    if _is_whole(folder):
+    if is_whole(folder):
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(_lock_of(folder)):
-        if _is_whole(folder):
+        if is_whole(folder):
             return folder
         shutil.rmtree(folder, ignore_errors=True)
         with new_folder(folder) as partial:
@@ -74,7 +74,7 @@ def _stamp(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _is_whole(folder: Path) -> bool:
+def is_whole(folder: Path) -> bool:
     """Only a file that was touched since it was sealed is read again."""
     try:
         files = json.loads((folder / SEAL).read_bytes())

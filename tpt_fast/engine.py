@@ -12,7 +12,7 @@ from tpt_fast.device import Device, Precision, find_device
 from tpt_fast.models.source import DEFAULT_MODEL, ModelSource
 from tpt_fast.models.store import ModelFiles
 from tpt_fast.text.tower import TextTower
-from tpt_fast.vision.encoders import Backend, load_draft_encoder, load_encoder
+from tpt_fast.vision.encoders import Backend, likely_graphs, load_draft_encoder, load_encoder
 from tpt_fast.vision.views import Renderer, ViewEncoder, ViewFeatures
 
 _loading = threading.Lock()
@@ -47,7 +47,7 @@ def load_engine(
 @functools.lru_cache(maxsize=3)
 def _load(source: ModelSource, where: torch.device, backend: Backend, precision: Precision) -> Engine:
     device = Device(where, precision)
-    files = ModelFiles(source)
+    files = ModelFiles(source, likely_graphs(device, backend))
     manifest = files.manifest
     with device.scope():
         encoder = load_encoder(files, device, backend)

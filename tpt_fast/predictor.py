@@ -1,5 +1,6 @@
 """From the caller's pictures to predictions: what a `Classifier` and its streams share."""
 
+import functools
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -57,8 +58,8 @@ class Predictor(ABC):
 
         Pass `color="bgr"` for an OpenCV frame, and `roi=(left, top, width, height)` for a part of the picture.
         """
-        pictures = self._pictures([self.engine.device.upload(_reader(color, roi)(image))])
-        return self._predict(self._answerer(many=False), pictures)[0]
+        check_region(roi)
+        return self._predict_one(self._answerer(many=False), cut(decode(image, color), roi))
 
     def classify_views(self, views: Iterable[ImageInput], *, color: Color = "rgb") -> Prediction:
         """Classify one picture from the caller's own views, the clean one first. Each is prepared as view 0 is."""
@@ -87,24 +88,38 @@ class Predictor(ABC):
         """
         if errors not in get_args(Errors):
             raise SettingsError(f"errors must be 'raise' or 'return', not {errors!r}")
-        return self._classify_batches(_several(images), _reader(color, roi), errors == "raise")
+        check_region(roi)
+        return (outcome for (outcome,) in self.classify_regions(_several(images), [roi], color, errors == "raise"))
 
-    def _classify_batches(
-        self, images: Iterable[ImageInput], read: prefetch.Reader, strict: bool
-    ) -> Iterator[Prediction | ImageError]:
-        answer = self._answerer(many=True)
+    def classify_regions(
+        self, images: Iterable[ImageInput], regions: Sequence[Region | None], color: Color = "rgb", strict: bool = False
+    ) -> Iterator[tuple[Prediction | ImageError, ...]]:
+        """For front ends: each picture is decoded once, and each region is a run of its own. None is all of it."""
+        answerers = [self._answerer(many=True) for _ in regions]
+        read = functools.partial(decode, color=color)
         for batch in prefetch.batches(images, read, self.engine.device.upload, self.batch_size):
-            # A stream must not remember pictures whose answers will never be given.
-            reached = takewhile(lambda loaded: isinstance(loaded, Tensor), batch) if strict else batch
-            good = [loaded for loaded in reached if isinstance(loaded, Tensor)]
-            predictions = iter(self._predict(answer, self._pictures(good)) if good else ())
-            for loaded in batch:
-                if isinstance(loaded, ImageError) and strict:
-                    raise loaded
-                yield loaded if isinstance(loaded, ImageError) else next(predictions)
+            runs = (self._outcomes(answer, batch, box, strict) for answer, box in zip(answerers, regions, strict=True))
+            yield from zip(*runs, strict=True)
+
+    def _outcomes(
+        self, answer: Answerer, batch: list[prefetch.Loaded], region: Region | None, strict: bool
+    ) -> Iterator[Prediction | ImageError]:
+        with self.engine.device.scope():
+            parts = [_cut_if_possible(loaded, region) for loaded in batch]
+        # A stream must not remember pictures whose answers will never be given.
+        reached = takewhile(lambda part: isinstance(part, Tensor), parts) if strict else parts
+        good = [part for part in reached if isinstance(part, Tensor)]
+        predictions = iter(self._predict(answer, self._pictures(good)) if good else ())
+        for part in parts:
+            if isinstance(part, ImageError) and strict:
+                raise part
+            yield part if isinstance(part, ImageError) else next(predictions)
 
     def _pictures(self, decoded: Sequence[Tensor]) -> DecodedPictures:
         return DecodedPictures(decoded, self.engine.vision, self.engine.load_drafts, self.framing)
+
+    def _predict_one(self, answer: Answerer, picture: Tensor) -> Prediction:
+        return self._predict(answer, self._pictures([self.engine.device.upload(picture)]))[0]
 
     def _predict(self, answer: Answerer, pictures: DecodedPictures | GivenViews) -> list[Prediction]:
         with self.engine.device.scope():
@@ -139,9 +154,11 @@ class Predictor(ABC):
         return predictions
 
 
-def _reader(color: Color, roi: Region | None) -> prefetch.Reader:
-    check_region(roi)
-    return lambda image: cut(decode(image, color), roi)
+def _cut_if_possible(loaded: prefetch.Loaded, region: Region | None) -> prefetch.Loaded:
+    try:
+        return cut(loaded, region) if isinstance(loaded, Tensor) else loaded
+    except ImageError as error:
+        return error
 
 
 def _several(images: Iterable[ImageInput]) -> Iterable[ImageInput]:

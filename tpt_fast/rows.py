@@ -13,8 +13,7 @@ def rows_of(
 ) -> Iterator[list[dict[str, Any]]]:
     """For each source, a row for each region, or one for the whole picture."""
     boxes: Sequence[Region | None] = list(regions.values()) or (None,)
-    answers = [predictor.classify_many(sources, roi=box, errors="return") for box in boxes]
-    for source, *results in zip(sources, *answers, strict=True):
+    for source, results in zip(sources, predictor.classify_regions(sources, boxes), strict=True):
         yield [
             start | ({"error": str(result)} if isinstance(result, ImageError) else result.row(source, top))
             for start, result in zip(row_starts(source, regions), results, strict=True)

@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from torch import Tensor
+
 from tpt_fast.errors import StateError
 from tpt_fast.methods import method_name
 from tpt_fast.methods.base import Answerer, Answers
 from tpt_fast.methods.memory import Memory, MemoryMethod, NoMemory
 from tpt_fast.predictor import Predictor
+from tpt_fast.results import Prediction
 from tpt_fast.state_file import Identity, read_state, write_state
 from tpt_fast.vision.pictures import Pictures
 
@@ -40,6 +43,10 @@ class Stream(Predictor):
             labels=[[name, list(phrasings), len(examples)] for name, phrasings, examples in described],
             method=method_name(self.method),
         )
+
+    def classify_decoded(self, picture: Tensor) -> Prediction:
+        """For front ends, which have called `decode` themselves."""
+        return self._predict_one(self._answer, picture)
 
     def reset(self) -> None:
         """Forget everything."""

@@ -6,6 +6,7 @@ from pathlib import Path
 import onnx
 import onnxscript.optimizer
 import torch
+from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
 from torch import nn
 
 _OPSET = 20
@@ -27,6 +28,7 @@ def write_graph(tower: nn.Module, size: int, dtype: torch.dtype, path: Path) -> 
     )
     assert program is not None
     onnxscript.optimizer.optimize(program.model, input_size_limit=_FOLD_LIMIT, output_size_limit=_FOLD_LIMIT)
+    ClearMetadataAndDocStringPass()(program.model)  # stack traces, with the paths of this machine
     program.save(path, external_data=True)
 
 

@@ -56,6 +56,11 @@ def test_every_frame_named_sources_and_the_table(command):
     assert command("watch", "clip.mp4").stdout.splitlines()[2].split()[:3] == ["0:01.50", "clip.mp4", "coffee"]
 
 
+def test_a_title_that_is_no_utf_8_is_no_obstacle(command):
+    Path("old.mp4").write_bytes(Path("clip.mp4").read_bytes().replace(b"Lavf", b"L\xe9vf"))
+    assert "coffee" in command("watch", "old.mp4").stdout
+
+
 def test_exit_statuses_and_no_file_is_overwritten(command):
     before = Path("clip.mp4").read_bytes()
     assert command("watch", "clip.mp4", "--annotate", "clip.mp4").exit_code == 2

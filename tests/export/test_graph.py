@@ -8,13 +8,13 @@ from tpt_fast_export.verify import VerificationError, synthetic_pixels, verify_g
 
 
 def test_the_cpu_graph_fuses_attention(engine):
-    counts = operator_counts(engine.files.image_graph("fp32", "attention"))
+    counts = operator_counts(engine.files.image_graph("fp32-attention"))
     assert counts["MultiHeadAttention"] == 11
     assert counts["Softmax"] == 1  # the last block's, for the class token alone
 
 
 def test_the_fp16_graph_fuses_attention_and_norms(engine):
-    counts = operator_counts(engine.files.image_graph("fp16", "fused"))
+    counts = operator_counts(engine.files.image_graph("fp16-fused"))
     assert (counts["MultiHeadAttention"], counts["SkipLayerNormalization"], counts["LayerNormalization"]) == (11, 22, 4)
     assert counts["Conv"] == 0
     assert counts["Cast"] <= 3  # around the last softmax, and the output
@@ -23,12 +23,12 @@ def test_the_fp16_graph_fuses_attention_and_norms(engine):
 def test_the_graph_for_tensorrt_has_only_standard_operators(tiny_engine):
     import onnx
 
-    graph = onnx.load(tiny_engine.files.image_graph("fp16", "plain"), load_external_data=False).graph
+    graph = onnx.load(tiny_engine.files.image_graph("fp16-plain"), load_external_data=False).graph
     assert {node.domain for node in graph.node} == {""}
 
 
 def test_int8_is_close_and_independent_of_the_batch(engine):
-    assert operator_counts(engine.files.image_graph("int8", "attention"))["MatMulIntegerToFloat"] == 66
+    assert operator_counts(engine.files.image_graph("int8-attention"))["MatMulIntegerToFloat"] == 66
     pixels = synthetic_pixels(3, 224, seed=5)
     pixels[2] *= 3
     draft = engine.load_drafts().encode
@@ -39,7 +39,7 @@ def test_int8_is_close_and_independent_of_the_batch(engine):
 
 def test_verification_catches_other_weights(tiny_engine):
     visual = load_original(tiny_engine.files.source).visual
-    graph = tiny_engine.files.image_graph("fp32", "attention")
+    graph = tiny_engine.files.image_graph("fp32-attention")
     assert verify_graph(graph, visual, 64, torch.float32, 0.99999) > 0.99999
     visual.proj.data += 0.01 * seeded_randn(*visual.proj.shape)
     with pytest.raises(VerificationError, match="differs"):

@@ -98,6 +98,14 @@ def test_transparency_lies_over_white(level, alpha):
     assert decode(image).flatten().tolist() == [round(level * alpha / 255 + 255 - alpha)] * 3
 
 
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P", "L", "CMYK"])
+def test_strips_join_up(mode, monkeypatch):
+    image = Image.fromarray(np.dstack([PICTURE, PICTURE[..., 0]])).convert(mode)
+    whole = decode(image)
+    monkeypatch.setattr("tpt_fast.vision.decode._STRIP_PIXELS", 40)
+    assert decode(image).equal(whole)
+
+
 @pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
 def test_deep_grey_fills_the_range(bits):
     ramp = np.linspace(0, 2**bits - 1, 256).round().astype(np.uint16)[None]

@@ -113,7 +113,7 @@ class Scene:
             return
         # One slip, reused, must not confirm itself.
         reused = not track.stillness.has_changed(part, event.time, track.answer) and not track.confirmation.is_pending
-        answer = track.answer = track.answer if reused and track.answer else stream.classify(part)
+        answer = track.answer = track.answer if reused and track.answer else stream.classify_decoded(part)
         if not reused:
             self._unsaved.add(stream)
         before = track.confirmation.standing.label if track.confirmation.standing else None

@@ -6,22 +6,23 @@ import os
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 
-from tpt_fast.camera.addresses import Address, parse_address
+from tpt_fast.camera.addresses import Address
 from tpt_fast.camera.events import Event
-from tpt_fast.camera.feeds import Arrival, Boxes, CallerFeed, Feed, Frame, Notice
+from tpt_fast.camera.feeds import Arrival, Boxes, CallerFeed, Feed, Notice
 from tpt_fast.camera.scene import Rules, Scene
+from tpt_fast.camera.sources import CheckedSource, Source, name_sources
 from tpt_fast.classifier import Classifier
-from tpt_fast.errors import ImageError, SettingsError, SourceError
-from tpt_fast.extras import require_extra
+from tpt_fast.errors import ImageError, SettingsError
 from tpt_fast.text.labels import Label
-from tpt_fast.vision.decode import ImageInput, decode
+from tpt_fast.vision.crops import Fit
+from tpt_fast.vision.decode import decode
 from tpt_fast.vision.regions import Region, check_region
 
-Source: TypeAlias = str | int | os.PathLike[str] | Iterable[Frame | ImageInput]
+FRAME_FIT: Fit = "squash"  # so that nothing at the edge is cut off
 
 _IDLE_SECONDS = 0.01
 _SAVE_SECONDS = 3600.0  # a full memory is 20 MB, and SD cards wear out
@@ -66,9 +67,11 @@ class Watch:
             raise SettingsError("fps and timeout must be above 0, confirm at least 1, and min_change at least 0")
         if regions and detect:
             raise SettingsError("give regions or detect, not both")
-        self._sources = _name_sources(sources, input_format)
+        given: Any = sources
+        is_named = len(given) == 1 and isinstance(given[0], Mapping)
+        self._sources = name_sources(given[0].items() if is_named else [(None, each) for each in given], input_format)
         self._regions = _regions_by_source(regions or {}, list(self._sources))
-        self._classifier = classifier if classifier.settings.fit else classifier.with_fit("squash")
+        self._classifier = classifier if classifier.settings.fit else classifier.with_fit(FRAME_FIT)
         self._rules = Rules(confirm, min_change, None if state is None else Path(state))
         if self._rules.state:
             self._rules.state.mkdir(parents=True, exist_ok=True)
@@ -152,7 +155,7 @@ class Watch:
             if self._stopped:
                 return
 
-    def _open(self, source: Address | Iterable[Frame | ImageInput]) -> Feed:
+    def _open(self, source: CheckedSource) -> Feed:
         if not isinstance(source, Address):
             return CallerFeed(source)
         from tpt_fast.camera.video_feed import VideoFeed  # the caller's own frames need no PyAV
@@ -165,27 +168,6 @@ class Watch:
     def _save(self) -> None:
         for scene in self._scenes.values():
             scene.save()
-
-
-def _name_sources(sources: tuple[Any, ...], input_format: str | None) -> dict[str, Any]:
-    """Each source under its name, as an `Address` or as the caller's frames."""
-    given = (
-        sources[0].items() if len(sources) == 1 and isinstance(sources[0], Mapping) else [(None, s) for s in sources]
-    )
-    named: dict[str, Any] = {}
-    for number, (name, source) in enumerate(given, 1):
-        if isinstance(source, str | int | os.PathLike):
-            require_extra("camera")
-            source = parse_address(source, input_format)
-        elif not isinstance(source, Iterable) or getattr(source, "ndim", 4) != 4:
-            raise SourceError("a source is a path, a URL, a camera's number, or an iterable of frames")
-        name = name or (source.name if isinstance(source, Address) else f"frames {number}")
-        if name in named:
-            raise SourceError(f"two sources are both called {name}; give each a name of its own")
-        named[name] = source
-    if not named:
-        raise SourceError("there is no source to watch")
-    return named
 
 
 def _regions_by_source(regions: Mapping[str, Region], sources: list[str]) -> dict[str, dict[str, Region]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from tpt_fast.atomic import replace_file
 from tpt_fast.cli.options import (
     METHOD_HELP,
     classifier_arguments,
@@ -17,7 +18,6 @@ from tpt_fast.cli.options import (
     ray_options,
 )
 from tpt_fast.cli.output import Column, Row, printable, row_writer
-from tpt_fast.errors import ImageError
 from tpt_fast.extras import missing_modules
 
 
@@ -87,21 +87,14 @@ def evaluate(
 
     from tpt_fast.evaluate import metrics, run
     from tpt_fast.methods import describe_method
-    from tpt_fast.progress import progress
     from tpt_fast.records import RecordFile
 
     methods = methods or ("ensemble", describe_method(arguments.pop("method", "fast")))
-    records: dict[str, list[Any]] = {method: [] for method in (run.BASELINE, *methods)}
     title, total = "+".join(folder.resolve().name for folder in folders), sum(sample.scored for sample in stream)
     out = out or Path(f"eval-{title}")
-    with progress("Evaluating", total) as advance:
-        for outcome in run.evaluate(stream, arguments, list(records), RecordFile(out / "records.jsonl"), execute):
-            if isinstance(outcome, ImageError):
-                click.echo(f"Left out {printable(str(outcome))}", err=True)
-            else:
-                for method, record in outcome.items():
-                    records[method].append(record)
-            advance()
+    records, failures = run.evaluate(stream, arguments, methods, RecordFile(out / "records.jsonl"), execute)
+    for failure in failures:
+        click.echo(f"Left out {printable(str(failure))}", err=True)
 
     count = len(records[run.BASELINE])
     if count:
@@ -115,7 +108,7 @@ def evaluate(
 
 
 def _save(summaries: Sequence[Row], records: Mapping[str, Any], title: str, out: Path) -> None:
-    (out / "summary.json").write_text(json.dumps(summaries, indent=2))
+    replace_file(out / "summary.json", json.dumps(summaries, indent=2).encode())
     click.echo(f"{printable(title)}. Records are in {out}.", err=True)
     if missing_modules("eval"):
         click.echo("No charts were drawn: they need matplotlib, which the `eval` extra installs.", err=True)

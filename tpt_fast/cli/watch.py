@@ -78,15 +78,19 @@ def watch(
     A SOURCE is a video file, an RTSP or HTTP URL, or a USB camera's number.
     """
     require_extra("camera")
-    named = _named(sources, settings["input_format"])
-    loop = ("fps", "regions", "confirm", "min_change", "state", "timeout", "input_format", "input_options")
+    from tpt_fast.camera import Watch
+    from tpt_fast.camera.sources import name_sources
+    from tpt_fast.camera.watch import FRAME_FIT
+    from tpt_fast.classifier import Classifier
+    from tpt_fast.cli.watch_output import Recorder, Reporter
+
+    input_format = settings.pop("input_format")
+    named = name_sources((_split_name(text, input_format) for text in sources), input_format)
+    loop = ("fps", "regions", "confirm", "min_change", "state", "timeout", "input_options")
     options = {name: settings.pop(name) for name in loop}
     arguments = classifier_arguments(settings)
     check_state(options["state"], arguments["method"])
-
-    from tpt_fast.camera import Watch
-    from tpt_fast.classifier import Classifier
-    from tpt_fast.cli.watch_output import Recorder, Reporter
+    arguments["fit"] = arguments["fit"] or FRAME_FIT  # now, or `Watch` would encode any examples again
 
     with ExitStack() as stack:
         recorder = stack.enter_context(Recorder(list(named), snapshots, annotate))
@@ -103,17 +107,8 @@ def watch(
     sys.exit(int(failed))
 
 
-def _named(sources: tuple[str, ...], input_format: str | None) -> dict[str, str]:
-    from tpt_fast.camera.addresses import parse_address
-
-    named = {}
-    for text in sources:
-        # FFmpeg's own device names hold an equals sign too: video=Integrated Camera.
-        pattern = r"([\w-]+)=(\w+://.+|/.+)" if input_format else r"([\w-]+)=(.+)"
-        given = None if Path(text[:255]).is_file() else re.fullmatch(pattern, text)
-        source = given[2] if given else text
-        address = parse_address(source, input_format)
-        if (name := given[1] if given else address.name) in named:
-            raise click.BadParameter(f"two are both called {name}; write NAME=SOURCE", param_hint="SOURCE")
-        named[name] = source
-    return named
+def _split_name(text: str, input_format: str | None) -> tuple[str | None, str]:
+    # FFmpeg's own device names hold an equals sign too: video=Integrated Camera.
+    pattern = r"([\w-]+)=(\w+://.+|/.+)" if input_format else r"([\w-]+)=(.+)"
+    given = None if Path(text[:255]).is_file() else re.fullmatch(pattern, text)
+    return (given[1], given[2]) if given else (None, text)

@@ -1,5 +1,6 @@
 """Accuracy against time, and the reliability diagram."""
 
+import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tpt_fast.atomic import replace_file
 from tpt_fast.evaluate.metrics import calibration_error, score_bins
 from tpt_fast.records import Record
 
@@ -33,7 +35,7 @@ def draw_accuracy_against_time(summaries: Sequence[Mapping[str, Any]], title: st
     else:
         axes.set_xlim(0, 1.1 * max(times))
     figure.legend(loc="outside right center", frameon=False)
-    figure.savefig(path)
+    _save(figure, path)
 
 
 def draw_reliability(records: Mapping[str, Sequence[Record]], title: str, path: Path) -> None:
@@ -44,4 +46,9 @@ def draw_reliability(records: Mapping[str, Sequence[Record]], title: str, path: 
         (line,) = axes.plot(scores, accuracies, label=f"{method}: error {100 * calibration_error(rows):.1f}")
         axes.scatter(scores, accuracies, [300 * share for share in shares], color=line.get_color())
     figure.legend(loc="outside right center", frameon=False)
-    figure.savefig(path)
+    _save(figure, path)
+
+
+def _save(figure: Figure, path: Path) -> None:
+    figure.savefig(data := io.BytesIO(), format="png")
+    replace_file(path, data.getvalue())

@@ -13,7 +13,8 @@ from tpt_fast.evaluate.trials import Outcome, Trial, TrialRunner
 from tpt_fast.files import file_stamp
 from tpt_fast.jobs import Executor, in_this_process, job_key
 from tpt_fast.methods import has_memory
-from tpt_fast.records import RecordFile
+from tpt_fast.progress import progress
+from tpt_fast.records import Record, RecordFile
 
 BASELINE = "zero-shot"
 
@@ -24,8 +25,24 @@ def evaluate(
     methods: Sequence[str],
     records: RecordFile,
     execute: Executor = in_this_process,
+) -> tuple[dict[str, list[Record]], list[ImageError]]:
+    """Each method's records, the baseline's first, and why any picture has none. `arguments` are `Classifier`'s."""
+    by_method: dict[str, list[Record]] = {method: [] for method in (BASELINE, *methods)}
+    failures = []
+    with progress("Evaluating", sum(sample.scored for sample in samples)) as advance:
+        for outcome in _outcomes(samples, arguments, list(by_method), records, execute):
+            if isinstance(outcome, ImageError):
+                failures.append(outcome)
+            else:
+                for method, record in outcome.items():
+                    by_method[method].append(record)
+            advance()
+    return by_method, failures
+
+
+def _outcomes(
+    samples: Sequence[Sample], arguments: dict[str, Any], methods: Sequence[str], records: RecordFile, execute: Executor
 ) -> Iterator[Outcome]:
-    """An outcome for each scored sample, in order. `arguments` are `Classifier`'s."""
     setup, stamps = job_key(arguments), [(sample, file_stamp(sample.path)) for sample in samples]
     keys = {method: _keys(key_of(setup, method), stamps, has_memory(method)) for method in methods}
     lacking = {

@@ -58,7 +58,7 @@ class TrialRunner:
     def _timed(self, stream: Stream, picture: Tensor) -> tuple[Prediction, float]:
         """The time is what the picture would have taken with no feature cache."""
         start, self._cache.seconds_saved = time.perf_counter(), 0.0
-        return stream.classify(picture), time.perf_counter() - start + self._cache.seconds_saved
+        return stream.classify_decoded(picture), time.perf_counter() - start + self._cache.seconds_saved
 
 
 def _record(sample: Sample, method: str, prediction: Prediction, seconds: float) -> Record:

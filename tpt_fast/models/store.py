@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import astuple, replace
 from pathlib import Path
 
@@ -17,12 +18,20 @@ from tpt_fast.models.manifest import GRAPH_FILE, LABEL_FEATURES_FILE, TEXT_FILE,
 from tpt_fast.models.source import ModelSource
 from tpt_fast.progress import announced
 
+TEXT = "text"
+ORIGINAL = "original"
+"""The whole model as open_clip reads it."""
+
 _LAYOUT = 2  # raise it whenever `prepare` would write something else
 
 
-def graph_operators(precision: str, on_gpu: bool) -> str:
-    """In fp16 a CPU runs the GPU's graph, which is how that graph is tested."""
-    return "fused" if on_gpu or precision == "fp16" else "attention"
+def graph_part(precision: str, on_gpu: bool = False, fused: bool = True) -> str:
+    """Its second word says what is fused: nothing in `plain`, attention in `attention`, and norms too in `fused`.
+
+    In fp16 a CPU runs the GPU's graph, which is how that graph is tested.
+    """
+    operators = "plain" if not fused else "fused" if on_gpu or precision == "fp16" else "attention"
+    return f"{precision}-{operators}"
 
 
 def forget_model(source: ModelSource) -> None:
@@ -34,26 +43,22 @@ def _cache_name(source: ModelSource) -> str:
 
 
 class ModelFiles:
-    def __init__(self, source: ModelSource) -> None:
+    def __init__(self, source: ModelSource, likely: Sequence[str] = ()) -> None:
+        """A first use also prepares the `likely` parts."""
         self.source = source
         self.cache_name = _cache_name(source)
-        folder = self._part("text", "fetching the weights")
+        folder = self.part(TEXT, *likely, *[ORIGINAL] * bool(source.adapted_from))
         self.manifest = Manifest.read(folder)
         self.text_weights = folder / TEXT_FILE
 
-    def image_graph(self, precision: str, operators: str) -> Path:
-        """`operators` says what is fused: nothing in `plain`, attention in `attention`, and norms too in `fused`."""
-        return self._part(f"{precision}-{operators}", f"exporting the image tower in {precision}") / GRAPH_FILE
-
-    def original_folder(self) -> Path:
-        """The whole model as open_clip reads it."""
-        return self._part("original", "saving the weights")
+    def image_graph(self, part: str) -> Path:
+        return self.part(part) / GRAPH_FILE
 
     def original_source(self) -> ModelSource:
         """Where PyTorch finds the whole model."""
         if self.source.bundled is None:
             return self.source
-        return replace(self.source, architecture=f"local-dir:{self.original_folder()}", weights=None)
+        return replace(self.source, architecture=f"local-dir:{self.part(ORIGINAL)}", weights=None)
 
     def bundled_label_features(self, key: str) -> Tensor | None:
         if self.source.bundled is None:
@@ -61,33 +66,31 @@ class ModelFiles:
         with safe_open(Path(self.source.bundled) / LABEL_FEATURES_FILE, "pt") as stored:
             return stored.get_tensor(key) if key in stored.keys() else None  # noqa: SIM118
 
-    def _part(self, part: str, activity: str) -> Path:
-        if self.source.bundled is None:
-            return self._cached_part(part, activity)
-        if not (folder := Path(self.source.bundled) / part).is_dir():
-            raise ModelError(
-                f"the bundle has no {part} model. It runs in fp32 on a CPU; after `tpt-fast export --gpu`, "
-                "also in fp16, on the torch back end, and under `adapt`"
-            )
+    def part(self, name: str, *likely: str) -> Path:
+        """Its folder. If that has to be built, so are the `likely` ones, which spares each the same slow start."""
+        if self.source.bundled is not None:
+            if not (folder := Path(self.source.bundled) / name).is_dir():
+                raise ModelError(
+                    f"the bundle has no {name} model. It runs in fp32 on a CPU; after `tpt-fast export --gpu`, "
+                    "also in fp16, on the torch back end, and under `adapt`"
+                )
+            return folder
+        if not cache.is_whole(folder := cache.cache_root() / self.cache_name / name):
+            self._prepare([name, *likely])
         return folder
 
-    def _cached_part(self, part: str, activity: str) -> Path:
-        def build(folder: Path) -> None:
-            # Another process, so that the exporter's gigabytes, logging and global settings stay out of the host.
-            job = json.dumps([astuple(self.source), part, str(folder)])
-            with announced(f"First use of {self.source}: {activity} ..."):
-                done = subprocess.run(
-                    [sys.executable, "-P", "-m", "tpt_fast.models.prepare", job],
-                    env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-                    stdin=subprocess.DEVNULL,
-                    capture_output=True,
-                    text=True,
-                    errors="replace",
-                )
-            if done.returncode:
-                raise ModelError(done.stderr.strip()[-2000:] or f"{activity} was killed; is memory short?")
-
-        try:
-            return cache.entry(f"{self.cache_name}/{part}", build)
-        except OSError as error:
-            raise ModelError(f"cannot write the cache: {error}; set TPT_FAST_CACHE to a writable folder") from error
+    def _prepare(self, parts: list[str]) -> None:
+        activity = "fetching the weights and preparing them" if TEXT in parts else f"preparing the {parts[0]} model"
+        # Another process, so that the exporter's gigabytes, logging and global settings stay out of the host.
+        job = json.dumps([astuple(self.source), self.cache_name, parts])
+        with announced(f"First use of {self.source}: {activity} ..."):
+            done = subprocess.run(
+                [sys.executable, "-P", "-m", "tpt_fast.models.prepare", job],
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+            )
+        if done.returncode:
+            raise ModelError(done.stderr.strip()[-2000:] or f"{activity} was killed; is memory short?")

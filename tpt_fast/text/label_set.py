@@ -93,7 +93,7 @@ class LabelSet:
     def start_for(self, choices: Sequence[Sequence[int]]) -> ForwardPass:
         """One forward pass for several pictures, each with its own labels and its own copy of the context."""
         if len(choices) == 1 and list(choices[0]) == list(range(len(self))):
-            return self.start
+            return self.start  # `ist` with every label as a contender, which would otherwise redo it for each picture
         rows = len(self.context)
         prompts = [
             tuple(

@@ -22,6 +22,7 @@ ImageInput: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview 
 Color: TypeAlias = Literal["rgb", "bgr"]
 
 _CHANNEL_COUNTS = (1, 3, 4)
+_STRIP_PIXELS = 2**19
 _pillow_limit_lock = threading.Lock()
 
 
@@ -108,9 +109,14 @@ def _low_bytes(file: IO[bytes]) -> Tensor:
 def _from_pillow(image: Image.Image) -> Tensor:
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255
         return _from_array(np.asarray(image, dtype=np.float32 if image.mode == "F" else np.int32), "rgb", deep=True)
-    if image.has_transparency_data:
-        return _from_array(np.asarray(image.convert("RGBA")), "rgb")
-    return torch.from_numpy(np.array(image if image.mode == "RGB" else image.convert("RGB")))
+    # Strip by strip, because each conversion on the way is a copy.
+    (width, height), mode = image.size, "RGBA" if image.has_transparency_data else "RGB"
+    picture, rows = np.empty((height, width, 3), np.uint8), max(1, _STRIP_PIXELS // width)
+    for top in range(0, height, rows):
+        strip = image.crop((0, top, width, min(height, top + rows))) if rows < height else image
+        pixels = np.asarray(strip if strip.mode == mode else strip.convert(mode))
+        picture[top : top + rows] = _from_array(pixels, "rgb").numpy() if mode == "RGBA" else pixels
+    return torch.from_numpy(picture)
 
 
 def _from_array(array: np.ndarray | Tensor, color: Color, deep: bool = False) -> Tensor:

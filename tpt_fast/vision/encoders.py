@@ -8,7 +8,7 @@ from torch import Tensor
 
 from tpt_fast.device import Device
 from tpt_fast.errors import DeviceError, ModelError, SettingsError
-from tpt_fast.models.store import ModelFiles
+from tpt_fast.models.store import ModelFiles, graph_part
 
 Backend: TypeAlias = Literal["auto", "onnxruntime", "tensorrt", "torch"]
 
@@ -24,6 +24,12 @@ class Encoder(Protocol):
 def max_batch(device: Device) -> int:
     """On a CPU, larger batches fall out of the cache and are slower."""
     return 128 if device.is_gpu else 4
+
+
+def likely_graphs(device: Device, backend: Backend) -> list[str]:
+    """On a GPU it is not known until a provider has been tried."""
+    is_usual = not device.is_gpu and device.precision == "fp32" and backend in ("auto", "onnxruntime")
+    return [graph_part("fp32"), graph_part("int8")] if is_usual else []
 
 
 def load_encoder(files: ModelFiles, device: Device, backend: Backend) -> Encoder:

@@ -15,7 +15,7 @@ from torch import Tensor
 from tpt_fast.cache import cache_root
 from tpt_fast.device import Device
 from tpt_fast.errors import DeviceError
-from tpt_fast.models.store import ModelFiles, graph_operators
+from tpt_fast.models.store import ModelFiles, graph_part
 from tpt_fast.progress import announced
 
 _CPU, _CUDA, _TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
@@ -33,8 +33,7 @@ class OrtEncoder:
         self.name = f"{_NAMES[providers[0][0]]} {precision}"
         if device.is_gpu:
             check_provider(providers[0][0], device.where.index)
-        operators = "plain" if tensorrt else graph_operators(precision, device.is_gpu)  # TensorRT does its own fusing
-        graph = files.image_graph(precision, operators)
+        graph = files.image_graph(graph_part(precision, device.is_gpu, fused=not tensorrt))  # it does its own fusing
         with announced("Loading the TensorRT engine; building it first takes minutes.") if tensorrt else nullcontext():
             self._session = _open(graph, providers)
         self._width = self._session.get_outputs()[0].shape[1]
