@@ -13,7 +13,7 @@ import tempfile
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import skimage.data
@@ -21,7 +21,7 @@ from PIL import Image
 
 from benchmarks.data import RESULTS, save_report
 from benchmarks.interfaces import INTERFACES, Job
-from tpt_fast import Classifier
+from tpt_fast import Classifier, cache
 from tpt_fast.bench.inputs import made_up_labels
 from tpt_fast.methods import METHODS
 
@@ -35,11 +35,12 @@ class Case(NamedTuple):
     labels: int = 100
     model: str = "ViT-B-16"
     files: int | None = None
-    new_labels: bool = False
+    new_labels: Literal["none", "one", "all"] = "none"
     interfaces: tuple[str, ...] = tuple(INTERFACES)
 
 
 CASES = {
+    **{f"{n:,} new labels": Case(labels=n, new_labels="all", interfaces=("classify",)) for n in (100, 1000, 10_000)},
     **{name: Case(name) for name in METHODS},
     "thumbnail": Case(size=(96, 64)),
     "48 megapixels": Case(size=(8000, 6000)),
@@ -47,7 +48,7 @@ CASES = {
     "one file": Case(files=1),
     "100,000 files": Case(files=100_000, interfaces=("library", "classify", "eval")),
     **{model: Case(model=model) for model in ("ViT-B-32", "RN50")},
-    **{f"{n:,} new labels": Case(labels=n, new_labels=True, interfaces=("classify",)) for n in (100, 1000, 10_000)},
+    "1 new label in 10,000": Case(labels=10_000, new_labels="one", interfaces=("classify",)),
     **{
         f"{method}, 10,000 labels": Case(method, labels=10_000, interfaces=("classify",))
         for method in ("tpt-kl", "mta", "online", "ist", "tda")
@@ -73,11 +74,11 @@ def measure(case: Case, interface: str, scratch: Path) -> dict[str, float | None
     is_slow = METHODS[case.method].views_at_once > 8
     wanted = min(case.files or 12, 2 if is_slow else 12)
     labels = made_up_labels(case.labels)
-    if case.new_labels:
+    warm = Classifier(labels[:2] if case.new_labels == "all" else labels, case.model, "zero-shot").with_method("fast")
+    if case.new_labels == "all":
+        cache.prune(f"{warm.engine.files.cache_name}/labels", keep=0)
+    if case.new_labels == "one":
         labels[-1] = f"thing {secrets.randbelow(10**6)}"
-    Classifier(labels[:2] if case.new_labels else labels, case.model, "zero-shot").with_method(
-        "ensemble"
-    )  # warm caches
     job = Job(scratch / "pictures" / labels[0], scratch / "labels.txt", case.model, case.method)
     job.labels.write_text("\n".join(labels))
     write_photos(job.folder, case.size, wanted, case.files or wanted)

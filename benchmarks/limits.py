@@ -3,7 +3,6 @@
 python -m benchmarks.limits
 """
 
-import secrets
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -32,8 +31,7 @@ def calls(folder: Path, over: int) -> Iterator[tuple[str, list[object]]]:
         return ["--labels", folder / name]
 
     Image.fromarray(made_up_frame(640, 480, 0)).save(small := folder / "small.jpg")
-    names = [*made_up_labels(MAX_LABELS - 1 + over), f"new {secrets.randbelow(10**6)}"]
-    yield "labels", [small, *labels("\n".join(names))]
+    yield "labels", [small, *labels("\n".join(made_up_labels(MAX_LABELS + over)))]
     yield "labels file", [small, *labels("cat\ndog".ljust(MAX_FILE_BYTES + over, "\n"))]
     yield "tokens", [small, *labels("cat\n" + "dog " * (ROOM_FOR_A_LABEL + over))]
     yield "examples", [small, *labels(f"[cat]\n[dog]\nexamples = {['small.jpg'] * (MAX_EXAMPLES + over)}", "l.toml")]

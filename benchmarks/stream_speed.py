@@ -77,7 +77,7 @@ def online_beside_fast(centres: Tensor) -> dict[str, float]:
 def memory_over_time(centres: Tensor) -> dict[int, float]:
     """Resident megabytes. Few pictures take part in each answer, to keep this to minutes; the memory is the default."""
     method = Online(margin=0, recent=16, similar=4)
-    memory = method.new_memory(Classifier(load_set("flowers102")[0][:CLASSES], method=method)._label_set)
+    memory = method.new_memory(Classifier(load_set("flowers102")[0][:CLASSES], method=method).label_set)
     resident = {}
     for seen in range(1000, 100_001, 1000):
         memory(Features(F.normalize(clustered(1000, centres)[0])))  # type: ignore[arg-type]

@@ -20,7 +20,7 @@ from tpt_fast.evaluate.orders import arrange
 from tpt_fast.methods import Ist
 from tpt_fast.methods.label_queue import LabelQueue
 from tpt_fast.methods.zero_shot import best_text
-from tpt_fast.vision.decode import decode
+from tpt_fast.vision.decode import read
 
 IST_MODEL, IST_SETS, IST_PICTURES = "ViT-B-32", ("flowers102", "eurosat", "cifar10"), 200
 SWITCHES = (("cifar10", "eurosat"), ("eurosat", "flowers102"), ("flowers102", "dtd_lowres"))
@@ -83,9 +83,9 @@ def ablations() -> dict[str, Any]:
         labels, samples = load_set(name)
         stream = next(streams_of(samples[1::2][:400], order, IST_PICTURES))
         classifier = Classifier(labels, engine, "ensemble")
-        pictures = classifier._pictures([decode(sample.path) for sample in stream])
+        pictures = classifier._pictures([read(sample.path) for sample in stream])
         features = pictures.features(Ist().view_plan, clean=False, unit=False)
-        p = classifier._label_set.logits(F.normalize(features, dim=-1), best_text(classifier._label_set)).softmax(-1)
+        p = classifier.label_set.logits(F.normalize(features, dim=-1), best_text(classifier.label_set)).softmax(-1)
         truth = torch.tensor([list(labels).index(sample.label) for sample in stream])
         for title, changes in ABLATIONS.items():
             queue = LabelQueue(replace(Ist(), **changes), Ist().views, Ist().views, len(labels), features[0])

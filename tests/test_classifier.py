@@ -189,3 +189,14 @@ def test_an_overflow_is_an_error_and_not_an_answer(tiny_engine):
     overflowing.name = "overflowing"
     with pytest.raises(DeviceError, match="NaN or infinity"):
         Classifier(LABELS, tiny_engine.wrapped(lambda _: overflowing), "zero-shot").classify(made_up_frame(9, 9, 0))
+
+
+def test_a_large_jpeg_answers_as_its_pixels_do(engine, photos, tmp_path):
+    Image.open(photos["cat"]).resize((3000, 2000)).save(path := tmp_path / "large.jpg")
+    pixels, roi = np.array(Image.open(path)), (1000, 500, 300, 300)
+    fast, exact = (Classifier(LABELS, engine, method) for method in ("fast", "average:views=2"))
+    for reduced in (fast.classify(path), *fast.classify_many([path])):
+        assert reduced.size == (3000, 2000)
+        assert 0 < np.abs(reduced.cosines - fast.classify(pixels).cosines).max() < 0.003
+    np.testing.assert_array_equal(exact.classify(path).logits, exact.classify(pixels).logits)
+    np.testing.assert_array_equal(fast.classify(path, roi=roi).logits, fast.classify(pixels, roi=roi).logits)

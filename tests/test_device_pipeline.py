@@ -101,7 +101,7 @@ class NoWaiting(TorchDispatchMode):
 
 @pytest.mark.parametrize("method", ["tpt-kl:steps=2", "tpt-vote", "c-tpt"])
 def test_the_prompt_step_never_waits_for_the_device(reference, method):
-    labels = Classifier(NAMES, reference, method)._label_set
+    labels = Classifier(NAMES, reference, method).label_set
     views = torch.nn.functional.normalize(seeded_randn(16, 32), dim=-1)
     with reference.device.scope(), NoWaiting():
         logits, *_ = parse_method(method).step(labels, labels.start, views)

@@ -10,10 +10,13 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 
+from tests.adapt.toys import Colours, tinted
 from tests.support import LABELS, blotches, run_python
 from tpt_fast import Classifier
+from tpt_fast.adapt import adapt
 from tpt_fast.atomic import new_folder, replace_file
 from tpt_fast.cli import main
+from tpt_fast.evaluate import feature_cache
 
 resource = pytest.importorskip("resource")
 
@@ -73,6 +76,15 @@ def test_adapt_stops_with_the_cause_and_no_bundle(run):
     assert not list(Path().rglob("*.safetensors"))
 
 
+def test_training_and_evaluation_outlast_their_caches(run, tmp_path, monkeypatch, caplog):
+    with room_for(50):
+        assert adapt(Colours(), tinted(30, seed=0)[0], device="cpu").adapted
+    (tmp_path / "no folder").touch()
+    monkeypatch.setattr(feature_cache, "cache_root", lambda: tmp_path / "no folder")
+    assert run("eval site --method ensemble").exit_code == 0
+    assert ["checkpoint" in caplog.messages[0], "feature cache" in caplog.messages[1]] == [True] * len(caplog.messages)
+
+
 def test_labels_that_cannot_be_cached_still_work(tiny_engine):
     labels = [f"uncached thing {number}" for number in range(100)]
     with room_for(4000):
@@ -106,4 +118,15 @@ with atomic.new_folder(pathlib.Path("folder")) as partial:
         assert run_python("-c", script, kind, cwd=tmp_path).returncode == -signal.SIGKILL
     assert [path.read_bytes() for path in tmp_path.glob("[!.]*")] == [b"old"]
     with new_folder(tmp_path / "folder"):
-        assert len(list(tmp_path.glob(".folder*"))) == 1
+        pass
+    replace_file(tmp_path / "file", b"new")
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["file", "folder"]
+
+
+def test_two_writers_of_one_folder_do_not_mix(tmp_path):
+    with pytest.raises(OSError), new_folder(tmp_path / "folder") as slow:
+        (slow / "slow").touch()
+        with new_folder(tmp_path / "folder") as quick:
+            (quick / "quick").touch()
+        assert (slow / "slow").exists()
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["folder", "quick"]

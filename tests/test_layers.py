@@ -19,7 +19,8 @@ LAYERS = [
     {"text"},
     {"vision"},
     {"models"},
-    {"cache", "device", "extras", "files", "progress", "records", "results"},
+    {"cache", "device", "extras", "progress", "records", "results"},
+    {"files"},
     {"atomic", "errors", "linear", "__version__"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}

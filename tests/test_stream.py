@@ -105,7 +105,7 @@ def test_a_state_that_does_not_belong_is_refused_and_nothing_is_lost(tiny_engine
 @pytest.mark.parametrize("name", ["online", "ist", "tda"])
 def test_states_of_format_1_still_open(tiny_engine, name):
     """The files in tests/stored are never written again."""
-    labels = Classifier(["cat", "dog", "bird"], tiny_engine, "ensemble")._label_set
+    labels = Classifier(["cat", "dog", "bird"], tiny_engine, "ensemble").label_set
     identity = Identity("stored", [[label, [label], 0] for label in labels.labels], name)
     settings = parse_method(name if name != "online" else "online:int8=false")
     restored, rebuilt = settings.new_memory(labels), settings.new_memory(labels)

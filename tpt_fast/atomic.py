@@ -1,19 +1,17 @@
 """Files and folders that appear whole or not at all."""
 
-import glob
+import itertools
 import os
-import secrets
 import shutil
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-_ABANDONED_SECONDS = 600  # until then, it may be another writer's
+from filelock import FileLock, Timeout
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    with _staged(path.resolve(), _ABANDONED_SECONDS) as folder:
+    with scratch_beside(path.resolve()) as folder:
         partial = folder / path.name
         partial.write_bytes(data)
         _flush(partial)
@@ -23,7 +21,7 @@ def replace_file(path: Path, data: bytes) -> None:
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """Yields a folder to fill, which then becomes `path`."""
-    with _staged(path, 0) as folder:
+    with scratch_beside(path) as folder:
         yield folder
         for file in filter(Path.is_file, folder.rglob("*")):
             _flush(file)
@@ -31,20 +29,25 @@ def new_folder(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _staged(path: Path, abandoned_after: float) -> Iterator[Path]:
-    """A folder beside `path`. It takes the place of any that a killed writer left."""
-    prefix = f".{path.name}.partial."
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """An empty hidden folder. It takes the place of one that a killed writer left, and never of a live writer's."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    for stale in path.parent.glob(f"{glob.escape(prefix)}*"):
-        with suppress(FileNotFoundError):
-            if not abandoned_after or time.time() - stale.stat().st_mtime > abandoned_after:
-                shutil.rmtree(stale, ignore_errors=True)
-    folder = path.with_name(prefix + secrets.token_hex(4))
-    folder.mkdir()
-    try:
-        yield folder
-    finally:
+    with ExitStack() as stack:
+        for number in itertools.count():
+            folder = path.with_name(f".{path.name[:40]}.partial.{number}")
+            with suppress(Timeout):
+                stack.enter_context(FileLock(lock := Path(f"{folder}.lock"), blocking=False))
+                break
+        stack.callback(remove_lock, lock)
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
         shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        yield folder
+
+
+def remove_lock(path: Path) -> None:
+    with suppress(OSError):  # Windows removes it on release instead
+        path.unlink()
 
 
 def _flush(path: Path) -> None:

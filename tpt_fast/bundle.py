@@ -2,7 +2,10 @@
 
 import json
 import logging
+import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -34,13 +37,20 @@ def check_destination(folder: Path) -> None:
         raise BundleError(f"{folder} already exists; name a new folder, or delete it first")
 
 
+@contextmanager
+def new_destination(folder: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yields a folder to fill, which then becomes `folder`."""
+    check_destination(Path(folder))
+    with atomic.new_folder(Path(folder).resolve()) as partial:
+        yield partial
+
+
 def write_bundle(
     folder: Path, files: ModelFiles, labels: LabelSet, method: Method, settings: Settings, gpu: bool
 ) -> None:
-    check_destination(folder)
-    parts, source = _model_parts(files, gpu), files.source
-    with atomic.new_folder(folder.resolve()) as partial:
-        for part in parts:
+    source = files.source
+    with new_destination(folder) as partial:
+        for part in _model_parts(files, gpu):
             shutil.copytree(part, partial / _MODEL / part.name, copy_function=shutil.copyfile, ignore=lambda *_: [SEAL])
         features = {key: value.cpu() for key, value in labels.encoded.items()}
         (partial / _MODEL / LABEL_FEATURES_FILE).write_bytes(save(features))

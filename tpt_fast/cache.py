@@ -10,7 +10,8 @@ from pathlib import Path
 import xxhash
 from filelock import FileLock
 
-from tpt_fast.atomic import new_folder
+from tpt_fast.atomic import new_folder, remove_lock
+from tpt_fast.files import file_stamp
 
 SEAL = "seal.json"
 
@@ -51,13 +52,20 @@ def entry(name: str, build: Callable[[Path], None]) -> Path:
     return folder
 
 
+def entries(name: str) -> list[Path]:
+    """The folders under `name`, newest first."""
+    dated = []
+    for seal in (cache_root() / name).glob(f"[!.]*/{SEAL}"):
+        with suppress(FileNotFoundError):  # another process is pruning
+            dated.append((seal.stat().st_mtime_ns, seal.parent))
+    return [folder for _, folder in sorted(dated, reverse=True)]
+
+
 def prune(name: str, keep: int) -> None:
     """Delete all but the newest `keep` entries under `name`."""
-    with suppress(FileNotFoundError):  # another process is pruning too
-        seals = sorted((cache_root() / name).glob(f"[!.]*/{SEAL}"), key=os.path.getmtime, reverse=True)
-        for seal in seals[keep:]:
-            shutil.rmtree(seal.parent)
-            _lock_of(seal.parent).unlink(missing_ok=True)
+    for folder in entries(name)[keep:]:
+        shutil.rmtree(folder, ignore_errors=True)
+        remove_lock(_lock_of(folder))
 
 
 def _lock_of(folder: Path) -> Path:
@@ -65,13 +73,8 @@ def _lock_of(folder: Path) -> Path:
 
 
 def _seal(folder: Path) -> None:
-    files = {path.name: [*_stamp(path), checksum(path)] for path in folder.iterdir()}
+    files = {path.name: [*(file_stamp(path) or ()), checksum(path)] for path in folder.iterdir()}
     (folder / SEAL).write_text(json.dumps(files))
-
-
-def _stamp(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
 
 
 def is_whole(folder: Path) -> bool:
@@ -79,7 +82,7 @@ def is_whole(folder: Path) -> bool:
     try:
         files = json.loads((folder / SEAL).read_bytes())
         return bool(files) and all(
-            _stamp(folder / name) == (size, modified) or checksum(folder / name) == digest
+            file_stamp(folder / name) == (size, modified) or checksum(folder / name) == digest
             for name, (size, modified, digest) in files.items()
         )
     except (OSError, ValueError, TypeError, AttributeError):

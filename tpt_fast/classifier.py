@@ -14,9 +14,9 @@ from tpt_fast.bundle import read_bundle, write_bundle
 from tpt_fast.device import Precision
 from tpt_fast.engine import Engine, load_engine
 from tpt_fast.errors import ImageError, LabelError
-from tpt_fast.methods import DEFAULT_METHOD, Method, parse_method
+from tpt_fast.methods import DEFAULT_METHOD, Method, has_memory, parse_method
 from tpt_fast.methods.base import Answerer
-from tpt_fast.methods.memory import MemoryMethod
+from tpt_fast.methods.memory import Memory, MemoryMethod, NoMemory
 from tpt_fast.models.source import DEFAULT_MODEL, ModelSource
 from tpt_fast.predictor import Predictor
 from tpt_fast.settings import Settings
@@ -26,7 +26,7 @@ from tpt_fast.text.label_set import LabelSet
 from tpt_fast.text.labels import Label, Labels
 from tpt_fast.text.prompts import DEFAULT_TEMPLATE
 from tpt_fast.vision.crops import Fit
-from tpt_fast.vision.decode import ImageInput, decode
+from tpt_fast.vision.decode import ImageInput, read
 from tpt_fast.vision.encoders import Backend
 
 
@@ -80,11 +80,11 @@ class Classifier(Predictor):
     def export(self, bundle: str | os.PathLike[str], *, gpu: bool | None = None) -> None:
         """Writes a new folder for `load`. With `gpu`, which is the default on one, it also runs on GPUs."""
         on_gpu = self.engine.device.is_gpu if gpu is None else gpu
-        write_bundle(Path(bundle), self.engine.files, self._label_set, self.method, self.settings, on_gpu)
+        write_bundle(Path(bundle), self.engine.files, self.label_set, self.method, self.settings, on_gpu)
 
     def stream(self) -> Stream:
         """An empty memory for one source of pictures. `online`, `ist` and `tda` learn from what it has seen."""
-        return Stream(self)
+        return Stream(self, self._new_memory)
 
     def with_labels(self, labels: Iterable[str | Label]) -> Self:
         """A classifier like this one for other labels. The model is shared."""
@@ -103,29 +103,31 @@ class Classifier(Predictor):
         """A classifier like this one that frames pictures another way."""
         other = copy.copy(self)
         other.settings = replace(self.settings, fit=fit)
-        return other if self._label_set.examples is None else other.with_labels(self.labels)
+        return other if self.label_set.examples is None else other.with_labels(self.labels)
+
+    def _new_memory(self) -> Memory:
+        if not isinstance(self.method, MemoryMethod):
+            return NoMemory(self._answer)
+        with self.engine.device.scope():
+            return self.method.new_memory(self.label_set)
 
     def _answerer(self, *, many: bool) -> Answerer:
-        if not isinstance(self.method, MemoryMethod):
-            return self._answer
-        if many:
-            with self.engine.device.scope():
-                return self.method.new_memory(self._label_set)
-        warnings.warn(
-            "this method learns from earlier pictures only in a stream: use classifier.stream()", stacklevel=3
-        )
-        return self._answer
+        if not many and has_memory(self.method):
+            warnings.warn(
+                "this method learns from earlier pictures only in a stream: use classifier.stream()", stacklevel=3
+            )
+        return self._new_memory() if many else self._answer
 
     def _set_labels(self, labels: Labels) -> None:
         engine, settings = self.engine, self.settings
         with engine.device.scope():
             examples = self._encode_examples(labels)
-            self._label_set = LabelSet(labels, engine.text, engine.files, settings.prompt, settings.coop, examples)
+            self.label_set = LabelSet(labels, engine.text, engine.files, settings.prompt, settings.coop, examples)
 
     def _encode_examples(self, labels: Labels) -> Examples | None:
         def feature(index: int, example: ImageInput) -> torch.Tensor:
             try:
-                return self._pictures([self.engine.device.upload(decode(example))]).features()[0, 0]
+                return self._pictures([read(example)]).features()[0, 0]
             except ImageError as error:
                 which = example if isinstance(example, str | os.PathLike) else "an example"
                 raise LabelError(f"{labels.origin(index)}: {which}: {error}") from error
@@ -139,7 +141,7 @@ class Classifier(Predictor):
     def _set_method(self, method: Method) -> None:
         engine = self.engine
         with engine.device.scope():
-            self._answer = method.prepare(self._label_set)
+            self._answer = method.prepare(self.label_set)
             encoders = [engine.vision.name, *([engine.load_drafts().name] if method.uses_drafts else [])]
         self.method = method
         self.backend = f"{' + '.join(dict.fromkeys(encoders))}, {engine.device.kernels.name} kernels"

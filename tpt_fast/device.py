@@ -85,9 +85,10 @@ class Device:
         """The picture on this device, ready for use. It travels on its own stream, beside any running work."""
         if self.stream is None or self._upload_stream is None:
             return picture.to(self.where)
-        with torch.cuda.stream(self._upload_stream):
-            picture = (picture if picture.is_cuda else picture.pin_memory()).to(self.where, non_blocking=True)
-        self._upload_stream.synchronize()
+        if picture.device != self.where:
+            with torch.cuda.stream(self._upload_stream):
+                picture = (picture if picture.is_cuda else picture.pin_memory()).to(self.where, non_blocking=True)
+            self._upload_stream.synchronize()
         picture.record_stream(self.stream)
         return picture
 

@@ -1,7 +1,8 @@
-"""Finds the pictures that paths, folders and patterns name."""
+"""File names: the pictures that paths, folders and patterns stand for, and names for new files."""
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
@@ -64,6 +65,13 @@ def file_stamp(path: str | os.PathLike[str]) -> tuple[int, int] | None:
         status = os.stat(path)
         return status.st_size, status.st_mtime_ns
     return None
+
+
+def file_stem(*texts: str | None) -> str:
+    """Users' text as part of a file's name."""
+    return "-".join(
+        re.sub(r"\W+", "_", text).strip("_").encode()[-60:].decode(errors="ignore") for text in texts if text
+    )
 
 
 def _is_picture(path: str) -> bool:

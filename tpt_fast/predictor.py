@@ -10,7 +10,6 @@ from typing import Literal, get_args, overload
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor
 
 from tpt_fast.engine import Engine
 from tpt_fast.errors import DeviceError, ImageError, SettingsError
@@ -21,9 +20,9 @@ from tpt_fast.text.label_set import LabelSet
 from tpt_fast.text.labels import Labels
 from tpt_fast.vision import prefetch
 from tpt_fast.vision.crops import Framing
-from tpt_fast.vision.decode import Color, ImageInput, decode
+from tpt_fast.vision.decode import Color, ImageInput, Picture, read
 from tpt_fast.vision.encoders import max_batch
-from tpt_fast.vision.pictures import DecodedPictures, GivenViews
+from tpt_fast.vision.pictures import DecodedPictures, GivenViews, Pictures
 from tpt_fast.vision.regions import Region, check_region, cut
 
 Errors = Literal["raise", "return"]
@@ -34,7 +33,7 @@ class Predictor(ABC):
     method: Method
     settings: Settings
     backend: str
-    _label_set: LabelSet
+    label_set: LabelSet
 
     @abstractmethod
     def _answerer(self, *, many: bool) -> Answerer:
@@ -42,7 +41,7 @@ class Predictor(ABC):
 
     @property
     def labels(self) -> Labels:
-        return self._label_set.labels
+        return self.label_set.labels
 
     @property
     def framing(self) -> Framing:
@@ -53,21 +52,26 @@ class Predictor(ABC):
         """How many pictures are best answered at once."""
         return max(1, max_batch(self.engine.device) // self.method.views_at_once)
 
+    def view_size(self, *regions: Region | None) -> int | None:
+        """For `read`: None if the method or a region may need every pixel."""
+        return None if self.method.zooms or any(region is not None for region in regions) else self.framing.size
+
     def classify(self, image: ImageInput, *, color: Color = "rgb", roi: Region | None = None) -> Prediction:
         """Classify a path, bytes, PIL image, array or tensor.
 
         Pass `color="bgr"` for an OpenCV frame, and `roi=(left, top, width, height)` for a part of the picture.
         """
         check_region(roi)
-        return self._predict_one(self._answerer(many=False), cut(decode(image, color), roi))
+        answer, picture = self._answerer(many=False), cut(read(image, color, self.view_size(roi)), roi)
+        return self._predict(answer, self._pictures([picture]), [picture.size])[0]
 
     def classify_views(self, views: Iterable[ImageInput], *, color: Color = "rgb") -> Prediction:
         """Classify one picture from the caller's own views, the clean one first. Each is prepared as view 0 is."""
         given = list(islice(_several(views), MAX_VIEWS + 1))
         if not 1 <= len(given) <= MAX_VIEWS:
             raise SettingsError(f"classify_views takes 1 to {MAX_VIEWS} views")
-        pictures = self._pictures([self.engine.device.upload(decode(view, color)) for view in given])
-        return self._predict(self._answerer(many=False), GivenViews(pictures))[0]
+        pictures = [read(view, color) for view in given]
+        return self._predict(self._answerer(many=False), GivenViews(self._pictures(pictures)), [pictures[0].size])[0]
 
     @overload
     def classify_many(
@@ -96,8 +100,8 @@ class Predictor(ABC):
     ) -> Iterator[tuple[Prediction | ImageError, ...]]:
         """For front ends: each picture is decoded once, and each region is a run of its own. None is all of it."""
         answerers = [self._answerer(many=True) for _ in regions]
-        read = functools.partial(decode, color=color)
-        for batch in prefetch.batches(images, read, self.engine.device.upload, self.batch_size):
+        reader = functools.partial(read, color=color, view_size=self.view_size(*regions))
+        for batch in prefetch.batches(images, reader, self.engine.device.upload, self.batch_size):
             runs = (self._outcomes(answer, batch, box, strict) for answer, box in zip(answerers, regions, strict=True))
             yield from zip(*runs, strict=True)
 
@@ -107,23 +111,21 @@ class Predictor(ABC):
         with self.engine.device.scope():
             parts = [_cut_if_possible(loaded, region) for loaded in batch]
         # A stream must not remember pictures whose answers will never be given.
-        reached = takewhile(lambda part: isinstance(part, Tensor), parts) if strict else parts
-        good = [part for part in reached if isinstance(part, Tensor)]
-        predictions = iter(self._predict(answer, self._pictures(good)) if good else ())
+        reached = takewhile(lambda part: isinstance(part, Picture), parts) if strict else parts
+        good = [part for part in reached if isinstance(part, Picture)]
+        predictions = iter(self._predict(answer, self._pictures(good), [part.size for part in good]) if good else ())
         for part in parts:
             if isinstance(part, ImageError) and strict:
                 raise part
             yield part if isinstance(part, ImageError) else next(predictions)
 
-    def _pictures(self, decoded: Sequence[Tensor]) -> DecodedPictures:
-        return DecodedPictures(decoded, self.engine.vision, self.engine.load_drafts, self.framing)
+    def _pictures(self, pictures: Sequence[Picture]) -> DecodedPictures:
+        pixels = [self.engine.device.upload(picture.pixels) for picture in pictures]  # any that is there stays
+        return DecodedPictures(pixels, self.engine.vision, self.engine.load_drafts, self.framing)
 
-    def _predict_one(self, answer: Answerer, picture: Tensor) -> Prediction:
-        return self._predict(answer, self._pictures([self.engine.device.upload(picture)]))[0]
-
-    def _predict(self, answer: Answerer, pictures: DecodedPictures | GivenViews) -> list[Prediction]:
+    def _predict(self, answer: Answerer, pictures: Pictures, sizes: Sequence[tuple[int, int]]) -> list[Prediction]:
         with self.engine.device.scope():
-            return self._predictions(answer(pictures), pictures.sizes)
+            return self._predictions(answer(pictures), sizes)
 
     def _predictions(self, answers: Answers, sizes: Sequence[tuple[int, int]]) -> list[Prediction]:
         table = torch.stack([answers.logits, answers.scores, answers.cosines], dim=1).cpu().numpy()
@@ -156,7 +158,7 @@ class Predictor(ABC):
 
 def _cut_if_possible(loaded: prefetch.Loaded, region: Region | None) -> prefetch.Loaded:
     try:
-        return cut(loaded, region) if isinstance(loaded, Tensor) else loaded
+        return cut(loaded, region) if isinstance(loaded, Picture) else loaded
     except ImageError as error:
         return error
 

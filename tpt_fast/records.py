@@ -15,25 +15,37 @@ class RecordFile:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._records: dict[str, Record] = {}
+        self._offsets: dict[str, int] = {}
         path.parent.mkdir(parents=True, exist_ok=True)
-        data = path.read_bytes() if path.exists() else b""
-        for line in data.splitlines():
-            with suppress(ValueError, KeyError, TypeError):  # a kill can cut the last line short
-                record = json.loads(line)
-                if record["version"] == VERSION:
-                    self._records[record["key"]] = record
-        if data and not data.endswith(b"\n"):
-            self._append("")
+        offset, line = 0, b"\n"
+        with suppress(FileNotFoundError), path.open("rb") as file:
+            for line in file:
+                with suppress(ValueError, KeyError, TypeError):  # a kill can cut the last line short
+                    record = json.loads(line)
+                    if record["version"] == VERSION:
+                        self._offsets[record["key"]] = offset
+                offset += len(line)
+        if not line.endswith(b"\n"):
+            self._append(b"\n")
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._offsets
 
     def find(self, key: str) -> Record | None:
-        return self._records.get(key)
+        if key not in self:
+            return None
+        with self._path.open("rb") as file:
+            file.seek(self._offsets[key])
+            return json.loads(file.readline())
 
     def add(self, key: str, fields: Record) -> Record:
-        record = self._records[key] = {**fields, "key": key, "version": VERSION}
-        self._append(json.dumps(record))
+        record = {**fields, "key": key, "version": VERSION}
+        self._offsets[key] = self._append(f"{json.dumps(record)}\n".encode())
         return record
 
-    def _append(self, line: str) -> None:
-        with self._path.open("a", encoding="ascii") as file:
-            file.write(line + "\n")
+    def _append(self, data: bytes) -> int:
+        """Where it starts. That is asked afterwards, since another run may be appending too."""
+        with self._path.open("ab") as file:
+            file.write(data)
+            file.flush()
+            return file.tell() - len(data)

@@ -2,18 +2,15 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-from torch import Tensor
 
 from tpt_fast.errors import StateError
 from tpt_fast.methods import method_name
 from tpt_fast.methods.base import Answerer, Answers
-from tpt_fast.methods.memory import Memory, MemoryMethod, NoMemory
+from tpt_fast.methods.memory import Memory
 from tpt_fast.predictor import Predictor
-from tpt_fast.results import Prediction
 from tpt_fast.state_file import Identity, read_state, write_state
 from tpt_fast.vision.pictures import Pictures
 
@@ -21,10 +18,10 @@ from tpt_fast.vision.pictures import Pictures
 class Stream(Predictor):
     """Classifies as its `Classifier` does, and learns from its own past pictures alone. Threads take turns."""
 
-    def __init__(self, classifier: Predictor) -> None:
+    def __init__(self, classifier: Predictor, new_memory: Callable[[], Memory]) -> None:
         self.engine, self.method, self.settings = classifier.engine, classifier.method, classifier.settings
-        self.backend, self._label_set = classifier.backend, classifier._label_set
-        self._classifier = classifier
+        self.backend, self.label_set = classifier.backend, classifier.label_set
+        self._new_memory = new_memory
         self._lock = threading.Lock()
         self.reset()
 
@@ -43,10 +40,6 @@ class Stream(Predictor):
             labels=[[name, list(phrasings), len(examples)] for name, phrasings, examples in described],
             method=method_name(self.method),
         )
-
-    def classify_decoded(self, picture: Tensor) -> Prediction:
-        """For front ends, which have called `decode` themselves."""
-        return self._predict_one(self._answer, picture)
 
     def reset(self) -> None:
         """Forget everything."""
@@ -69,11 +62,6 @@ class Stream(Predictor):
             except StateError as error:
                 raise StateError(f"{path}: {error}") from error
             self._memory = memory
-
-    def _new_memory(self) -> Memory:
-        if isinstance(self.method, MemoryMethod):
-            return self.method.new_memory(self._label_set)
-        return NoMemory(self._classifier._answerer(many=True))
 
     def _answerer(self, *, many: bool) -> Answerer:
         return self._answer

@@ -1,9 +1,7 @@
 """Writes an image tower as an ONNX graph that takes any batch size."""
 
-import collections
 from pathlib import Path
 
-import onnx
 import onnxscript.optimizer
 import torch
 from onnxscript.ir.passes.common import ClearMetadataAndDocStringPass
@@ -30,7 +28,3 @@ def write_graph(tower: nn.Module, size: int, dtype: torch.dtype, path: Path) -> 
     onnxscript.optimizer.optimize(program.model, input_size_limit=_FOLD_LIMIT, output_size_limit=_FOLD_LIMIT)
     ClearMetadataAndDocStringPass()(program.model)  # stack traces, with the paths of this machine
     program.save(path, external_data=True)
-
-
-def operator_counts(path: Path) -> collections.Counter[str]:
-    return collections.Counter(node.op_type for node in onnx.load(path, load_external_data=False).graph.node)

@@ -8,7 +8,7 @@ from PIL import Image
 
 from tests.support import LABELS, blotches, start_command, wait_until
 from tpt_fast import Classifier
-from tpt_fast.adapt import ClipClassifier, ClipSegmenter, adapt
+from tpt_fast.adapt import ClipClassifier, ClipSegmenter, Detr, adapt
 from tpt_fast.cli import main
 from tpt_fast.errors import SettingsError
 from tpt_fast.vision.decode import decode
@@ -103,4 +103,10 @@ def test_the_command_adapts_a_detector(site):
     result = CliRunner().invoke(main, call.split(), catch_exceptions=False)
     assert result.exit_code == 0
     assert "ignores --labels" in result.stderr
-    assert (site / "out/model.safetensors").is_file()
+    assert Detr(site / "out").size == 64
+
+
+def test_after_a_collapse_the_bundle_is_the_source_model_s(site, tiny_model):
+    call = f"adapt site --labels labels.txt --out out --lr 1e38 --device cpu --format jsonl --model {tiny_model}"
+    assert not json.loads(CliRunner().invoke(main, call.split(), catch_exceptions=False).stdout)["adapted"]
+    assert str(Classifier.load("out", device="cpu").engine.files.source) == tiny_model

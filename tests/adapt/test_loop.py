@@ -9,6 +9,7 @@ from torch import nn
 
 from tests.adapt.toys import Colours, by_channel, tinted
 from tpt_fast.adapt import TorchClassifier, adapt, checkpoint, loop
+from tpt_fast.adapt.batches import Batches
 from tpt_fast.adapt.collapse import COLLAPSED, retention
 from tpt_fast.adapt.correction import Corrector
 from tpt_fast.errors import ImageError, SettingsError
@@ -108,7 +109,10 @@ def test_unreadable_pictures_are_left_out_and_named(network, pictures, tmp_path)
     for number, picture in enumerate(pictures[:9]):
         Image.fromarray(picture).save(tmp_path / f"{number}.png")
     (tmp_path / "bad.png").write_text("no picture")
-    report = adapt(network, tmp_path, device="cpu")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Batches, "probe", lambda self: [network.inputs_of(pictures[0])[0]])  # it need not meet them all
+        adapt(Colours(), tmp_path, device="cpu", checkpoint=tmp_path / "work")
+        report = adapt(network, tmp_path, device="cpu", checkpoint=tmp_path / "work")  # which has nothing left to do
     assert report.pictures == 9
     assert [failure.partition(": ")[0] for failure in report.failures] == [str(tmp_path / "bad.png")]
     with pytest.raises(ImageError, match="none of the pictures"):
@@ -119,10 +123,13 @@ def test_unreadable_pictures_are_left_out_and_named(network, pictures, tmp_path)
 def test_any_torch_classifier_adapts_with_either_batch_norm(pictures, batch_norm):
     norm, head = nn.BatchNorm2d(3), by_channel(nn.Linear(3, 3), 4)
     network = TorchClassifier(nn.Sequential(norm, nn.AdaptiveAvgPool2d(1), nn.Flatten(), head), head, size=16)
+    network.never_run = nn.BatchNorm2d(3)
+    network.never_run.running_mean += 1
     source = copy.deepcopy(network)
     assert adapt(network, pictures, device="cpu", passes=1, batch_norm=batch_norm).adapted
     assert not head.weight.equal(source.model[3].weight)
     assert not norm.training
+    assert same_weights(network.never_run, source.never_run)
     if batch_norm == "frozen":
         assert same_weights(norm, source.model[0])
     else:

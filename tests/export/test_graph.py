@@ -1,10 +1,16 @@
+import collections
+
+import onnx
 import pytest
 import torch
 
 from tests.support import seeded_randn
 from tpt_fast.models.original import load_original
-from tpt_fast_export.graph import operator_counts
 from tpt_fast_export.verify import VerificationError, synthetic_pixels, verify_graph
+
+
+def operator_counts(path):
+    return collections.Counter(node.op_type for node in onnx.load(path, load_external_data=False).graph.node)
 
 
 def test_the_cpu_graph_fuses_attention(engine):

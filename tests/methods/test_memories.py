@@ -21,7 +21,7 @@ UNTUNED = {"margin": 0, "int8": False}
 @pytest.fixture(scope="module")
 def labels(engine):
     names = ["airplane", "car", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
-    return Classifier(names, engine, "ensemble")._label_set
+    return Classifier(names, engine, "ensemble").label_set
 
 
 def world(labels, truth, seed=0):
@@ -117,7 +117,7 @@ def test_tda_follows_its_definition(labels):
 
 
 def test_ist_waits_for_a_full_queue_only_on_request(tiny_engine):
-    labels = Classifier(made_up_labels(30), tiny_engine, "ist")._label_set
+    labels = Classifier(made_up_labels(30), tiny_engine, "ist").label_set
     pictures = FixedViews(seeded_randn(5, 9, 32))
     assert Ist().new_memory(labels)(pictures).tuned == [True] * 5
     assert Ist(queue=24, wait=True).new_memory(labels)(pictures).tuned == [False] * 3 + [True] * 2

@@ -55,9 +55,9 @@ def test_another_architecture_matches_plain_tpt(tiny_engine, views):
 
 @pytest.mark.parametrize("share", [0, 0.6])
 def test_recomputing_past_the_budget_gives_the_same_gradient(tiny_engine, share):
-    labels = Classifier(made_up_labels(600), tiny_engine, "tpt")._label_set
+    labels = Classifier(made_up_labels(600), tiny_engine, "tpt").label_set
     packed = PackedPrompts(tiny_engine.text, labels.prompts)
-    budget = int(share * packed.token_count * tiny_engine.text.activation_bytes)
+    budget = int(share * sum(len(tree.embeddings) for tree in packed.trees) * tiny_engine.text.activation_bytes)
     saved = {}
     with torch.autograd.graph.saved_tensors_hooks(
         lambda t: saved.update({t.untyped_storage().data_ptr(): t.untyped_storage().nbytes()}) or t, lambda t: t
@@ -70,7 +70,7 @@ def test_recomputing_past_the_budget_gives_the_same_gradient(tiny_engine, share)
 
 def test_a_coop_context_replaces_the_words(engine, views, tmp_path):
     words = Classifier(AWKWARD, engine, "tpt", prompt="a bad sketch of one small {}.")
-    torch.save({"state_dict": {"ctx": words._label_set.context.half()}, "epoch": 50}, tmp_path / "coop.pt")
+    torch.save({"state_dict": {"ctx": words.label_set.context.half()}, "epoch": 50}, tmp_path / "coop.pt")
     learnt = Classifier(AWKWARD, engine, "tpt", coop=tmp_path / "coop.pt")
     np.testing.assert_allclose(learnt.classify_views(views).logits, words.classify_views(views).logits, atol=0.05)
 

@@ -18,12 +18,12 @@ def test_phrasings_are_averaged_and_tuned_through(tiny_engine):
     rich = Classifier(
         [Label("pet", ["cat", "small dog"]), "rocket", Label("x", ["cat", "tree", "car"])], tiny_engine, "tpt"
     )
-    flat = Classifier(["cat", "small dog", "rocket", "tree", "car"], tiny_engine, "tpt")._label_set
+    flat = Classifier(["cat", "small dog", "rocket", "tree", "car"], tiny_engine, "tpt").label_set
     members = torch.tensor([[1.0, 1, 0, 0, 0], [0, 0, 1, 0, 0], [1, 0, 0, 1, 1]])
     each, cotangent = flat.features.clone().requires_grad_(), seeded_randn(3, 32)
     expected = F.normalize(members @ each, dim=-1)
     expected.backward(cotangent)
-    start = ForwardPass(PackedPrompts(tiny_engine.text, rich._label_set.prompts), flat.context)
+    start = ForwardPass(PackedPrompts(tiny_engine.text, rich.label_set.prompts), flat.context)
     torch.testing.assert_close(start.features, expected.detach())
     torch.testing.assert_close(
         start.context_gradient(cotangent), flat.start.context_gradient(each.grad), atol=1e-4, rtol=1e-3

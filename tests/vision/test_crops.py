@@ -1,11 +1,12 @@
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from torchvision import transforms
 
-from tpt_fast.vision.crops import Framing, RandomCrops, clean_view
+from tpt_fast.vision.crops import Framing, RandomCrops, SimpAug, clean_view
 from tpt_fast_kernels import TWINS
 
 FRAMING = Framing(224, "crop", 0)
@@ -44,3 +45,19 @@ def test_random_crops_are_distributed_as_torchvisions():
 def test_fewer_views_are_the_first_of_more_and_augmix_keeps_the_crops():
     many = RandomCrops(20, augmix=True).views(300, 400, FRAMING)
     assert [view.crop for view in RandomCrops(5).views(300, 400, FRAMING)] == [view.crop for view in many[:5]]
+
+
+@given(st.integers(1, 3000), st.integers(1, 3000), st.sampled_from(["crop", "pad", "squash"]))
+def test_simp_aug_stays_within_the_picture_and_the_view(height, width, fit):
+    for crop, _ in SimpAug(8).views(height, width, Framing(224, fit, 0)):
+        assert 0 <= crop.top < crop.top + crop.height <= height
+        assert 0 <= crop.left < crop.left + crop.width <= width
+        assert max(crop.scaled_height - crop.square_top, crop.scaled_width - crop.square_left) <= 224
+        assert fit == "pad" or (crop.scaled_height, crop.scaled_width) == (224, 224)
+
+
+@pytest.mark.parametrize(("fit", "reaches_the_sides"), [("crop", False), ("pad", True), ("squash", True)])
+def test_simp_aug_varies_on_a_wide_frame(fit, reaches_the_sides):
+    crops = [view.crop for view in SimpAug(32).views(1080, 1920, Framing(224, fit, 0))]
+    assert len({crop[:4] for crop in crops}) > 28
+    assert (min(crop.left for crop in crops) < 100) == reaches_the_sides

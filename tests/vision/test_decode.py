@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from tpt_fast.errors import ImageError, SettingsError
-from tpt_fast.vision.decode import decode
+from tpt_fast.vision.decode import decode, read
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (6, 9, 3), dtype=np.uint8)
 
@@ -148,3 +148,14 @@ def test_deep_colour_fills_the_range(options, bits):
     deep = (PICTURE / 255 * (2**bits - 1)).round().astype(np.uint16)
     tifffile.imwrite(buffer := io.BytesIO(), deep, photometric="rgb", **options)
     np.testing.assert_array_equal(decode(buffer.getvalue()), PICTURE)
+
+
+@pytest.mark.parametrize(("orientation", "size"), [(1, (1001, 403)), (6, (403, 1001))])
+def test_a_large_jpeg_is_reduced_and_keeps_its_size(photos, orientation, size):
+    exif = Image.Exif()
+    exif[0x112] = orientation
+    data = saved(Image.open(photos["cat"]).resize((1001, 403)), "JPEG", exif=exif)
+    reduced, whole = read(data, view_size=32), Image.fromarray(decode(data).numpy())
+    assert reduced.size == whole.size == size
+    assert sorted(reduced.pixels.shape) == [3, 101, 251]  # one more halving would leave under three times the view
+    assert distance(reduced, whole.reduce(4)) < 3  # turned, the blocks start from the other edge

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from tpt_fast.vision import prefetch
-from tpt_fast.vision.decode import decode
+from tpt_fast.vision.decode import read
 
 
 def grey(level, as_file):
@@ -19,9 +19,9 @@ def test_large_pictures_keep_their_order_within_the_budget(monkeypatch, as_file)
     monkeypatch.setattr(prefetch, "BYTE_BUDGET", 50_000)  # under two pictures
     loaded, levels = [], []
     images = (grey(level, as_file) for level in range(80))
-    for batch in prefetch.batches(images, decode, lambda picture: loaded.append(None) or picture, size=40):
+    for batch in prefetch.batches(images, read, lambda picture: loaded.append(None) or picture, size=40):
         assert len(batch) <= 2
-        levels += [int(picture[0, 0, 0]) for picture in batch]
+        levels += [int(picture.pixels[0, 0, 0]) for picture in batch]
         assert len(loaded) - len(levels) <= 10  # the budget, and one for each worker
     assert levels == list(range(80))
 
@@ -33,6 +33,6 @@ def test_a_failing_source_loses_no_earlier_picture():
 
     seen = []
     with pytest.raises(ConnectionError):
-        for batch in prefetch.batches(source(), decode, lambda picture: picture, size=2):
+        for batch in prefetch.batches(source(), read, lambda picture: picture, size=2):
             seen += batch
     assert len(seen) == 3

@@ -1,5 +1,6 @@
 """From pictures to what a network's trained part takes: SimpAug's views, passed through its frozen stem."""
 
+import functools
 import logging
 import math
 import os
@@ -15,14 +16,12 @@ from tpt_fast.adapt.network import Network
 from tpt_fast.adapt.training import Training
 from tpt_fast.device import Device
 from tpt_fast.errors import ImageError
-from tpt_fast.methods.ist import simp_aug
 from tpt_fast.progress import progress
 from tpt_fast.vision import prefetch
-from tpt_fast.vision.crops import Framing, View
-from tpt_fast.vision.decode import ImageInput, decode
+from tpt_fast.vision.crops import Framing, SimpAug
+from tpt_fast.vision.decode import ImageInput, read
 from tpt_fast.vision.views import Renderer, Request
 
-_SQUARE = 1000
 _PROBE_BATCHES = 8
 
 
@@ -68,6 +67,11 @@ class Batches:
             if place in views
         ]
 
+    def retry(self, places: Sequence[int]) -> None:
+        """Finds out again what is wrong with the pictures that an earlier run left out."""
+        for place in places:
+            self._rendered([place], 1)
+
     def probe(self) -> list[Tensor]:
         """One view each of a fair sample of the pictures, in fp16 minibatches, by which to judge the network."""
         wanted, parts = _PROBE_BATCHES * self._training.batch, list[Tensor]()
@@ -88,27 +92,18 @@ class Batches:
     def _rendered(self, places: Sequence[int], count: int, number: int = 0) -> dict[int, Views]:
         """The pixels of `count` views of each readable picture."""
         places, views = [place for place in places if place not in self.failures], {}
-        batches = prefetch.batches((self._pictures[place] for place in places), decode, self._device.upload, 4)
-        for place, picture in zip(places, (each for batch in batches for each in batch), strict=True):
-            if isinstance(picture, ImageError):
-                self._leave_out(place, picture)
+        reader = functools.partial(read, view_size=self._network.size)  # its crops are nearly the whole
+        batches = prefetch.batches((self._pictures[place] for place in places), reader, self._device.upload, 4)
+        for place, loaded in zip(places, (each for batch in batches for each in batch), strict=True):
+            if isinstance(loaded, ImageError):
+                self._leave_out(place, loaded)
                 continue
+            picture = loaded.pixels
             height, width, _ = picture.shape
-            crops = self._simp_aug(height, width, count, hash((self._training.seed, place, number)))
+            framing = Framing(self._network.size, self._network.fit, hash((self._training.seed, place, number)))
+            crops = SimpAug(count).views(height, width, framing)
             windows = torch.stack([window_of(view.crop, height, width) for view in crops])
             views[place] = Views(self._render([Request(picture, crops)]), windows.to(picture.device))
-        return views
-
-    def _simp_aug(self, height: int, width: int, count: int, seed: int) -> Sequence[View]:
-        framing = Framing(self._network.size, self._network.fit, seed)
-        if framing.fit == "crop":
-            return simp_aug(count).views(height, width, framing)
-        # Drawn on the squashed picture, or no view would ever reach the sides of a wide one.
-        views = []
-        for crop, _ in simp_aug(count).views(_SQUARE, _SQUARE, framing):
-            top, left = crop.top * height // _SQUARE, crop.left * width // _SQUARE
-            rows, columns = max(1, crop.height * height // _SQUARE), max(1, crop.width * width // _SQUARE)
-            views.append(View(crop._replace(top=top, left=left, height=rows, width=columns)))
         return views
 
     def _through_stem(self, views: dict[int, Views]) -> dict[int, Views]:

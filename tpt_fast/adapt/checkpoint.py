@@ -1,18 +1,26 @@
 """A run's work on disk, so that it goes on after a kill. It is deleted when the run has served its purpose."""
 
 import logging
+import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import torch
+import xxhash
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
+from tpt_fast.adapt.network import Network
+from tpt_fast.adapt.training import Training
 from tpt_fast.atomic import replace_file
-from tpt_fast.errors import SettingsError
+from tpt_fast.cache import key_of
+from tpt_fast.errors import ImageError, SettingsError
+from tpt_fast.files import file_stamp
+from tpt_fast.vision.decode import ImageInput, decode
 
 VERSION = 1
 
@@ -28,6 +36,7 @@ class Checkpoint:
         self._folder = folder
         used = sum(path.stat().st_size for path in folder.glob("*.safetensors"))
         self._room = min(_MOST_SPARE_BYTES - used, shutil.disk_usage(folder).free // 2)
+        self._has_failed = False
 
     def read(self, name: str) -> dict[str, Tensor] | None:
         with suppress(FileNotFoundError, SafetensorError):
@@ -35,8 +44,14 @@ class Checkpoint:
         return None
 
     def write(self, name: str, tensors: Mapping[str, Tensor]) -> None:
+        """A full disk is no reason to throw the training away."""
         data = save({key: value.cpu().contiguous() for key, value in tensors.items()})
-        replace_file(self._folder / f"{name}.safetensors", data)
+        try:
+            replace_file(self._folder / f"{name}.safetensors", data)
+        except OSError as error:
+            if not self._has_failed:
+                logging.getLogger("tpt_fast").warning("The checkpoint is not being kept up: %s", error)
+            self._has_failed, self._room = True, 0
 
     def write_if_room(self, name: str, tensors: Mapping[str, Tensor]) -> None:
         """For what can be computed again."""
@@ -45,9 +60,28 @@ class Checkpoint:
             self.write(name, tensors)
 
 
+def run_key(network: Network, pictures: Sequence[ImageInput], training: Training) -> str:
+    """Stands for all that a run depends on."""
+
+    def digest(values: Tensor) -> str:
+        return xxhash.xxh3_64_hexdigest(values.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
+
+    def identity(picture: ImageInput) -> object:
+        if isinstance(picture, str | os.PathLike):
+            return os.path.realpath(picture), file_stamp(picture)
+        try:
+            return digest(decode(picture))
+        except ImageError:
+            return None
+
+    tensors = [(digest(value), value.requires_grad) for value in (*network.parameters(), *network.buffers())]
+    shape = type(network).__name__, network.size, network.fit, list(network.mean), list(network.std)
+    return key_of(shape, tensors, vars(training), list(map(identity, pictures)))
+
+
 @contextmanager
 def open_checkpoint(folder: Path, key: str) -> Iterator[Checkpoint]:
-    """`key` stands for all that the run depends on. The work of a run with another key is deleted."""
+    """The work of a run with another key is deleted."""
     own = folder / f"{_PREFIX}{VERSION}-{key}"
     folder.mkdir(parents=True, exist_ok=True)
     try:

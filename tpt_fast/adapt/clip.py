@@ -1,7 +1,6 @@
 """CLIP with its last blocks open to training, as a classifier and as a segmenter."""
 
 import os
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,12 +13,15 @@ from tpt_fast.adapt.clip_text import LabelText
 from tpt_fast.adapt.clip_towers import SplitViT, split_tower
 from tpt_fast.adapt.network import Network
 from tpt_fast.adapt.segmentation import Segmenter
+from tpt_fast.atomic import scratch_beside
 from tpt_fast.bundle import check_destination
 from tpt_fast.classifier import Classifier
-from tpt_fast.errors import ModelError
+from tpt_fast.errors import LabelError, ModelError
 from tpt_fast.models.original import load_original, save_original
 from tpt_fast.models.source import ModelSource
 from tpt_fast.models.store import forget_model
+
+MAX_MASK_LABELS = 256
 
 
 class _Clip(Network):
@@ -41,8 +43,8 @@ class _Clip(Network):
         check_destination(Path(bundle))
         classifier = self._classifier
         files, device = classifier.engine.files, classifier.engine.device
-        with tempfile.TemporaryDirectory() as folder:
-            save_original(self.model, files.original_source(), Path(folder))
+        with scratch_beside(Path(bundle).resolve()) as folder:
+            save_original(self.model, files.original_source(), folder)
             source = replace(ModelSource.parse(f"local-dir:{folder}"), adapted_from=str(files.source))
             try:
                 arguments: dict[str, Any] = {"device": str(device.where), **vars(classifier.settings)}
@@ -77,6 +79,8 @@ class ClipSegmenter(_Clip, Segmenter):
     ) -> None:
         if not classifier.engine.files.manifest.image_is_vit:
             raise ModelError(f"masks need a ViT, such as ViT-B-16, and not {classifier.engine.files.source}")
+        if len(classifier.labels) > MAX_MASK_LABELS:
+            raise LabelError(f"masks take at most {MAX_MASK_LABELS} labels, as each has a logit for every pixel")
         super().__init__(classifier, blocks, text_blocks)
         patch = self.model.visual.patch_size[0]
         self.size = max(1, round(size / patch)) * patch

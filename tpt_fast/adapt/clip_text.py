@@ -7,10 +7,13 @@ from torch import Tensor, nn
 
 from tpt_fast.adapt.clip_towers import last_blocks
 from tpt_fast.classifier import Classifier
+from tpt_fast.errors import SettingsError
 from tpt_fast.methods.zero_shot import best_templates
 from tpt_fast.models.original import text_tower, text_weights
 from tpt_fast.text.packed import PackedPrompts
 from tpt_fast.text.tower import TextTower
+
+_MOST_LABEL_BLOCKS = 1200  # their activations take about 1 GB
 
 
 class LabelText(nn.Module):
@@ -18,9 +21,11 @@ class LabelText(nn.Module):
 
     def __init__(self, classifier: Classifier, model: Any, blocks: int) -> None:
         super().__init__()
-        self._labels = labels = classifier._label_set
+        self._labels = labels = classifier.label_set
         self._text, self._trains = text_tower(model), blocks > 0
         last_blocks(list(self._text.transformer.resblocks), blocks, 0, "text_blocks")
+        if blocks * sum(map(len, labels.labels.phrasings)) > _MOST_LABEL_BLOCKS:
+            raise SettingsError(f"text_blocks times the number of labels may be {_MOST_LABEL_BLOCKS:,} at most")
         with labels.device.scope():
             self._groups = labels.prompt_groups(best_templates(labels))
             self.start = nn.Buffer(labels.ensemble(best_templates(labels)).cpu().clone())

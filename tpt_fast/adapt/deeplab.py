@@ -11,8 +11,7 @@ from torch import Tensor
 from torchvision import models
 
 from tpt_fast.adapt.segmentation import Segmenter
-from tpt_fast.atomic import new_folder
-from tpt_fast.bundle import check_destination
+from tpt_fast.bundle import new_destination
 from tpt_fast.errors import ModelError
 
 WEIGHTS_FILE = "model.safetensors"
@@ -52,8 +51,7 @@ class DeepLab(Segmenter):
 
     def export(self, folder: str | os.PathLike[str]) -> None:
         """Writes a new folder with the model's state dict."""
-        check_destination(Path(folder))
-        with new_folder(Path(folder).resolve()) as partial:
+        with new_destination(folder) as partial:
             state = {name: value.cpu().contiguous() for name, value in self.model.state_dict().items()}
             (partial / WEIGHTS_FILE).write_bytes(save(state))
 

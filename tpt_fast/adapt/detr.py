@@ -3,16 +3,15 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 from torch import Tensor
 from torchvision.ops import box_convert
 
 from tpt_fast.adapt.detection import Candidates, Detector, Objects
-from tpt_fast.atomic import new_folder
-from tpt_fast.bundle import check_destination
+from tpt_fast.bundle import new_destination
 from tpt_fast.errors import ModelError
 from tpt_fast.extras import require_extra
 
@@ -20,12 +19,12 @@ DEFAULT_DETR = "facebook/detr-resnet-50"
 
 
 class Detr(Detector):
-    """`model` is a name on the hub, or a folder such as `export` writes."""
+    """`model` is a name on the hub, or a folder such as `export` writes, which also holds its `size`."""
 
     defaults = replace(Detector.defaults, lr=0.0002, average=0.5)
     target_confidence = 0.8  # its scores run far higher than YOLO's, for which 0.25 was chosen
 
-    def __init__(self, model: str | os.PathLike[str] = DEFAULT_DETR, size: int = Detector.size) -> None:
+    def __init__(self, model: str | os.PathLike[str] = DEFAULT_DETR, size: int | None = None) -> None:
         super().__init__()
         require_extra("detect")
         from transformers import AutoConfig, DetrForObjectDetection
@@ -41,8 +40,8 @@ class Detr(Detector):
         except (OSError, ValueError) as error:
             raise ModelError(f"cannot load {model} as a DETR: {str(error)[:500]}") from error
         self.model.model.backbone.requires_grad_(False)
-        self.size = size
         config: Any = self.model.config
+        self.size = config.adapted_size = size or getattr(config, "adapted_size", Detector.size)
         self.labels: list[str] = [config.id2label[index] for index in range(config.num_labels)]
 
     def stem(self, pixels: Tensor) -> Tensor:
@@ -59,15 +58,19 @@ class Detr(Detector):
         try:
             return self._run(inputs, labels).loss
         except ValueError as error:  # how its matcher meets NaN
+            if all(part.isfinite().all() for part in self(inputs)[0]):
+                raise
             raise FloatingPointError from error
 
     def export(self, folder: str | os.PathLike[str]) -> None:
         """Writes a new folder for `Detr`, or for transformers' `from_pretrained`."""
         from transformers import DetrImageProcessor
 
-        check_destination(Path(folder))
-        with new_folder(Path(folder).resolve()) as partial:
-            self.model.save_pretrained(partial)
+        with new_destination(folder) as partial:
+            try:
+                self.model.save_pretrained(partial)
+            except SafetensorError as error:  # how a full disk arrives
+                raise OSError(f"cannot write {folder}: {error}") from error
             DetrImageProcessor(size={"height": self.size, "width": self.size}).save_pretrained(partial)
 
     def _run(self, maps: Tensor, labels: Any = None) -> Any:

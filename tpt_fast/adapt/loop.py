@@ -76,7 +76,8 @@ class SelfTraining:
         return torch.randperm(count, generator=torch.Generator().manual_seed(seed))
 
     def _state(self, done: int) -> dict[str, Tensor]:
-        return {"done": torch.tensor(done), **self._weights.state(), **self._corrector.state()}
+        failed = torch.tensor(list(self._batches.failures), dtype=torch.long)
+        return {"done": torch.tensor(done), "failed": failed, **self._weights.state(), **self._corrector.state()}
 
     def _resume(self, checkpoint: Checkpoint) -> int:
         """How many batches are done."""
@@ -84,6 +85,7 @@ class SelfTraining:
             self._weights.forget_statistics()
             return 0
         self._weights.restore(state)
+        self._batches.retry(state["failed"].tolist())
         self._corrector.restore({name: value.to(self._network.where) for name, value in state.items()})
         print(f"Going on from the checkpoint, after {int(state['done'])} batches", file=sys.stderr, flush=True)
         return int(state["done"])

@@ -6,28 +6,27 @@ import tempfile
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
-import xxhash
 from torch import Tensor
 
 from tpt_fast.adapt.batches import Batches
-from tpt_fast.adapt.checkpoint import open_checkpoint
+from tpt_fast.adapt.checkpoint import open_checkpoint, run_key
 from tpt_fast.adapt.collapse import COLLAPSED, retention
 from tpt_fast.adapt.correction import Corrector
 from tpt_fast.adapt.loop import SelfTraining
 from tpt_fast.adapt.network import Network
-from tpt_fast.adapt.training import Training, enough_passes
+from tpt_fast.adapt.training import training_for
 from tpt_fast.adapt.weights import Weights
 from tpt_fast.cache import key_of
 from tpt_fast.device import Device, find_device
-from tpt_fast.errors import ImageError, SettingsError
-from tpt_fast.files import file_stamp, pictures_in
+from tpt_fast.errors import SettingsError
+from tpt_fast.files import pictures_in
 from tpt_fast.linear import QuickLinear
-from tpt_fast.vision.decode import ImageInput, decode
+from tpt_fast.vision.decode import ImageInput
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Report:
     adapted: bool
     """False after a collapse: the network then has its original weights."""
     retention: float
-    """The share of the original's sure answers that the trained weights kept."""
+    """The share of the original's sure answers that the trained weights kept, or 0 after NaN."""
     pictures: int
     passes: int
     seconds: float
@@ -68,18 +67,23 @@ def adapt(
         stack.enter_context(QuickLinear())
         weights = Weights(network.to(where.where).eval(), training)
         folder = Path(checkpoint or stack.enter_context(tempfile.TemporaryDirectory()))
-        store = stack.enter_context(open_checkpoint(folder, _key(network, given, training) if checkpoint else key_of()))
+        store = stack.enter_context(
+            open_checkpoint(folder, run_key(network, given, training) if checkpoint else key_of())
+        )
         batches = Batches(network, given, training, where, store)
         probe = batches.probe()
         confidence, before = _verdicts(network, probe)
         sights = [sight for inputs in probe for sight in network.look(inputs.float())]
         corrector = Corrector(training, len(given), network.most_nodes, sights)
-        original, kept = weights.state(), 0.0
+        original, kept, cause = weights.state(), 0.0, "it gave NaN or infinity"
         try:
             SelfTraining(network, training, batches, corrector, weights).run(len(given), store)
             # Live BatchNorm has changed the stem too.
             after_confidence, after = _verdicts(network, batches.probe() if training.batch_norm == "live" else probe)
-            kept = retention(confidence, before, after) if after_confidence.isfinite().all() else 0.0
+            if after_confidence.isfinite().all():
+                kept = retention(confidence, before, after)
+                cause = f"only {kept:.0%} of the sure answers were kept"
+            weights.restore_unused_statistics(original)
         except FloatingPointError:
             pass
         finally:
@@ -87,38 +91,13 @@ def adapt(
                 weights.restore(original)
     if kept <= COLLAPSED:
         logging.getLogger("tpt_fast").warning(
-            "Training collapsed: %.0f%% of the sure answers were kept. The weights are the original ones. "
-            "A lower lr or fewer passes may help.",
-            100 * kept,
+            "Training collapsed: %s. The weights are the original ones. A lower lr or fewer passes may help.", cause
         )
     failures = [batches.failures[place] for place in sorted(batches.failures)]
     seconds, backend = time.perf_counter() - start, f"torch-{where.where.type} fp32"
     return Report(kept > COLLAPSED, kept, len(given) - len(failures), training.passes, seconds, backend, failures)
 
 
-def training_for(defaults: Training, pictures: int, settings: dict[str, Any]) -> Training:
-    if unknown := settings.keys() - vars(defaults).keys():
-        raise SettingsError(f"there is no setting {min(unknown)!r}; there are: {', '.join(vars(defaults))}")
-    return replace(defaults, **{"passes": min(defaults.passes, enough_passes(pictures)), **settings})
-
-
 def _verdicts(network: Network, probe: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     confidences, labels = zip(*(network.verdicts(inputs.float()) for inputs in probe), strict=True)
     return torch.cat(confidences), torch.cat(labels)
-
-
-def _key(network: Network, pictures: Sequence[ImageInput], training: Training) -> str:
-    def digest(values: Tensor) -> str:
-        return xxhash.xxh3_64_hexdigest(values.cpu().contiguous().flatten().view(torch.uint8).numpy().data)
-
-    def identity(picture: ImageInput) -> object:
-        if isinstance(picture, str | os.PathLike):
-            return os.path.realpath(picture), file_stamp(picture)
-        try:
-            return digest(decode(picture))
-        except ImageError:
-            return None
-
-    tensors = [(digest(value), value.requires_grad) for value in (*network.parameters(), *network.buffers())]
-    shape = type(network).__name__, network.size, network.fit, list(network.mean), list(network.std)
-    return key_of(shape, tensors, vars(training), list(map(identity, pictures)))

@@ -1,9 +1,10 @@
 """The settings of self-training. Each kind of network has its own defaults."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
+from tpt_fast.errors import SettingsError
 from tpt_fast.methods.base import MAX_VIEWS
 from tpt_fast.methods.label_queue import Plca
 
@@ -40,8 +41,16 @@ class Training(Plca):
         self._require("lr", 0)
         self._require("average", 0, 1)
         self._require_choice("batch_norm", BatchNorm)
+        if self.batch_norm == "live" and (self.views < 2 or self.minibatch < 3):
+            raise SettingsError("live BatchNorm needs 2 views and a minibatch of 3 at least, or a view may be alone")
 
 
-def enough_passes(pictures: int) -> int:
-    """A large folder needs fewer passes than a small one."""
-    return math.ceil(_ENOUGH_PICTURES / pictures)
+def training_for(defaults: Training, pictures: int, settings: dict[str, Any]) -> Training:
+    """Unless they are set, a large folder takes fewer passes, and more views a picture make batches no larger."""
+    if unknown := settings.keys() - vars(defaults).keys():
+        raise SettingsError(f"there is no setting {min(unknown)!r}; there are: {', '.join(vars(defaults))}")
+    views = replace(defaults, **settings).views
+    passes, batch = math.ceil(_ENOUGH_PICTURES / pictures), max(1, defaults.batch * defaults.views // views)
+    return replace(
+        defaults, **{"passes": min(defaults.passes, passes), "batch": min(defaults.batch, batch), **settings}
+    )

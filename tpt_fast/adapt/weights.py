@@ -29,6 +29,7 @@ class Weights:
         if not self._trained:
             raise SettingsError(f"{type(network).__name__} has no parameter that requires a gradient")
         self._changing = [*self._trained, *(buffer for module in self._live for buffer in module.buffers())]
+        self._optimizer = torch.optim.SGD(self._trained, training.lr, weight_decay=_WEIGHT_DECAY)
 
     @property
     def are_finite(self) -> bool:
@@ -46,6 +47,14 @@ class Weights:
         for module in self._live:
             module.reset_running_stats()
 
+    @torch.no_grad()
+    def restore_unused_statistics(self, state: Mapping[str, Tensor]) -> None:
+        """A layer that never ran, as in an auxiliary head, has gathered none."""
+        unused = {buffer for module in self._live if not module.num_batches_tracked for buffer in module.buffers()}
+        for n, value in enumerate(self._changing):
+            if value in unused:
+                value.copy_(state[str(n)])
+
     @contextmanager
     def averaged(self) -> Iterator[None]:
         """Around one batch. Live BatchNorm uses its statistics, and gathers the mean of all batches' for later."""
@@ -61,7 +70,7 @@ class Weights:
             parameter.data.lerp_(earlier, self._training.average)
 
     def step(self, loss: Tensor) -> None:
-        gradients = torch.autograd.grad(loss, self._trained, allow_unused=True)
-        for parameter, gradient in zip(self._trained, gradients, strict=True):
-            if gradient is not None:
-                parameter.data.sub_(gradient.add(parameter.data, alpha=_WEIGHT_DECAY), alpha=self._training.lr)
+        self._optimizer.zero_grad()  # of any that the caller left
+        loss.backward(inputs=self._trained)
+        self._optimizer.step()
+        self._optimizer.zero_grad()

@@ -19,7 +19,7 @@ from tpt_fast.models.source import DEFAULT_MODEL, ModelSource
 from tpt_fast.progress import announced
 from tpt_fast.results import Prediction
 from tpt_fast.stream import Stream
-from tpt_fast.vision.decode import ImageInput, decode
+from tpt_fast.vision.decode import ImageInput, decode, read
 
 Report = dict[str, Any]
 
@@ -95,7 +95,7 @@ def _stages(stream: Stream, stopwatch: Stopwatch, used: list[ImageInput], total:
         _, total = _timed(lambda: [stream.classify(picture) for picture in used])
     upload = stream.engine.device.upload
     for picture in used:
-        stopwatch.time("decode", lambda image: upload(decode(image)), picture)
+        stopwatch.time("decode", lambda image: upload(read(image, view_size=stream.view_size()).pixels), picture)
     stopwatch.running = False
     stages = {stage: stopwatch.seconds[stage] for stage in ("decode", "views", "image_tower")}
     return stages | {"text": max(0.0, total - sum(stages.values()))}

@@ -13,8 +13,9 @@ from PIL import Image, ImageDraw, ImageFont
 
 from tpt_fast.atomic import replace_file
 from tpt_fast.camera.events import Event
-from tpt_fast.camera.scene import file_stem
 from tpt_fast.errors import SettingsError
+from tpt_fast.files import file_stem
+from tpt_fast.vision.decode import Picture
 from tpt_fast.vision.regions import cut
 
 _MILLISECOND = Fraction(1, 1000)
@@ -34,7 +35,8 @@ def save_snapshot(event: Event, folder: Path) -> Path:
     stem = f"{file_stem(event.source, event.roi)}-{moment}-{file_stem(event.label or 'none')}"
     paths = (folder / f"{stem}{f'-{copy}' * (copy > 1)}.jpg" for copy in itertools.count(1))
     path, data = next(path for path in paths if not path.exists()), io.BytesIO()
-    Image.fromarray(cut(torch.from_numpy(event.picture), event.box).numpy()).save(data, "JPEG", quality=92)
+    part = cut(Picture.of(torch.from_numpy(event.picture)), event.box)
+    Image.fromarray(part.pixels.numpy()).save(data, "JPEG", quality=92)
     replace_file(path, data.getvalue())
     return path
 

@@ -1,13 +1,10 @@
 """One source under one set of labels: its frames in, its events out."""
 
 import logging
-import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-from torch import Tensor
 
 from tpt_fast.cache import key_of
 from tpt_fast.camera.events import Event
@@ -15,8 +12,10 @@ from tpt_fast.camera.feeds import Arrival, Boxes
 from tpt_fast.camera.tracking import Confirmation, Stillness
 from tpt_fast.classifier import Classifier
 from tpt_fast.errors import DamagedStateError, ImageError, SettingsError, StateError
+from tpt_fast.files import file_stem
 from tpt_fast.results import Prediction
 from tpt_fast.stream import Stream
+from tpt_fast.vision.decode import Picture
 from tpt_fast.vision.regions import Region, check_region, cut
 
 _FORGET_BOX_FRAMES = 100
@@ -61,9 +60,9 @@ class Scene:
         """Whether a fixed region has been seen, but never long enough to confirm a label."""
         return any(track.answer and not track.confirmation.standing for track in self._tracks.values())
 
-    def see(self, arrival: Arrival, picture: Tensor, boxes: Boxes | None) -> Iterator[Event]:
+    def see(self, arrival: Arrival, picture: Picture, boxes: Boxes | None) -> Iterator[Event]:
         self._frames += 1
-        base = Event("frame", self._source, arrival.time, dropped=arrival.dropped, picture=picture.cpu().numpy())
+        base = Event("frame", self._source, arrival.time, dropped=arrival.dropped, picture=picture.pixels.cpu().numpy())
         for event in self._see_regions(base, picture) if boxes is None else self._see_boxes(base, picture, boxes):
             yield replace(event, age=time.monotonic() - arrival.received)
 
@@ -82,11 +81,11 @@ class Scene:
             except (OSError, StateError) as error:
                 _log.warning("A stream's state was not saved: %s", error)
 
-    def _see_regions(self, base: Event, picture: Tensor) -> Iterator[Event]:
+    def _see_regions(self, base: Event, picture: Picture) -> Iterator[Event]:
         for name, box in self._regions.items():
             yield from self._follow(replace(base, roi=name, box=box), picture, self._fixed_streams[name], self._tracks)
 
-    def _see_boxes(self, base: Event, picture: Tensor, boxes: Boxes) -> Iterator[Event]:
+    def _see_boxes(self, base: Event, picture: Picture, boxes: Boxes) -> Iterator[Event]:
         named = boxes.items() if isinstance(boxes, Mapping) else ((None, box) for box in boxes)
         for name, box in named:
             event = replace(base, roi=None if name is None else str(name), box=box)
@@ -99,7 +98,7 @@ class Scene:
         self._box_tracks = {name: track for name, track in self._box_tracks.items() if track.last_frame > oldest}
 
     def _follow(
-        self, event: Event, picture: Tensor, stream: Stream, tracks: dict[str | None, _Track]
+        self, event: Event, picture: Picture, stream: Stream, tracks: dict[str | None, _Track]
     ) -> Iterator[Event]:
         rules = self._rules
         track = tracks.setdefault(event.roi, _Track(Stillness(rules.min_change), Confirmation(rules.confirm)))
@@ -112,8 +111,9 @@ class Scene:
             yield from [] if was_failing else [replace(event, kind="error", error=str(error))]
             return
         # One slip, reused, must not confirm itself.
-        reused = not track.stillness.has_changed(part, event.time, track.answer) and not track.confirmation.is_pending
-        answer = track.answer = track.answer if reused and track.answer else stream.classify_decoded(part)
+        changed = track.stillness.has_changed(part.pixels, event.time, track.answer)
+        reused = not changed and not track.confirmation.is_pending
+        answer = track.answer = track.answer if reused and track.answer else stream.classify(part)
         if not reused:
             self._unsaved.add(stream)
         before = track.confirmation.standing.label if track.confirmation.standing else None
@@ -140,10 +140,3 @@ class Scene:
                 )
             self._streams[path] = stream
         return stream
-
-
-def file_stem(*texts: str | None) -> str:
-    """Users' text as part of a file's name."""
-    return "-".join(
-        re.sub(r"\W+", "_", text).strip("_").encode()[-60:].decode(errors="ignore") for text in texts if text
-    )

@@ -19,7 +19,7 @@ from tpt_fast.classifier import Classifier
 from tpt_fast.errors import ImageError, SettingsError
 from tpt_fast.text.labels import Label
 from tpt_fast.vision.crops import Fit
-from tpt_fast.vision.decode import decode
+from tpt_fast.vision.decode import read
 from tpt_fast.vision.regions import Region, check_region
 
 FRAME_FIT: Fit = "squash"  # so that nothing at the edge is cut off
@@ -141,13 +141,13 @@ class Watch:
             yield Event(taken.kind, name, taken.time, error=taken.error)
             return
         try:
-            picture = decode(taken.frame.image, taken.frame.color)
+            picture = read(taken.frame.image, taken.frame.color)
         except ImageError as error:
             yield Event("error", name, taken.time, error=str(error))
             return
         boxes = taken.frame.boxes
         if boxes is None and self._detect:
-            boxes = self._detect(picture.cpu().numpy())
+            boxes = self._detect(picture.pixels.cpu().numpy())
         for event in self._scenes[name].see(taken, picture, boxes):
             is_lone_box = event.box is not None and event.roi is None
             if event.kind != "frame" or self._every_frame or is_lone_box:

@@ -1,6 +1,5 @@
 """`tpt-fast adapt`"""
 
-import functools
 import os
 from collections.abc import Callable
 from dataclasses import asdict
@@ -27,6 +26,9 @@ if TYPE_CHECKING:
 
 _TRAINING = ("passes", "views", "lr", "batch_norm", "plca")
 _OWN = "[default: the model's own]"
+
+_Export = Callable[[Path, bool], None]
+"""Takes the folder, and whether the weights changed."""
 
 
 @click.command()
@@ -73,7 +75,7 @@ def adapt(folders: tuple[str, ...], out: Path, task: str, form: str, **options: 
     report = adaptation.adapt(
         network, pictures, checkpoint=checkpoint, device=options["device"], seed=options["seed"], **training
     )
-    export(out)
+    export(out, report.adapted)
     remove_checkpoint(checkpoint)
     row = {"out": str(out), **asdict(report)}
     row_writer(form, list(row), _COLUMNS)(row)
@@ -81,7 +83,7 @@ def adapt(folders: tuple[str, ...], out: Path, task: str, form: str, **options: 
         raise click.ClickException(f"{len(report.failures)} of {len(pictures)} pictures were left out")
 
 
-def _clip(task: str, options: dict[str, Any]) -> tuple["Network", Callable[[Path], None]]:
+def _clip(task: str, options: dict[str, Any]) -> tuple["Network", _Export]:
     from tpt_fast.adapt import ClipClassifier, ClipSegmenter
     from tpt_fast.classifier import Classifier
 
@@ -89,11 +91,18 @@ def _clip(task: str, options: dict[str, Any]) -> tuple["Network", Callable[[Path
     if task == "classification" and "size" in shape:
         raise click.UsageError("--size is for detection and segmentation; a classifier keeps its model's size")
     kind = ClipClassifier if task == "classification" else ClipSegmenter
-    network = kind(Classifier(**classifier_arguments(options)), **shape)
-    return network, functools.partial(network.export, gpu=gpu)
+    network = kind(source := Classifier(**classifier_arguments(options)), **shape)
+
+    def export(out: Path, adapted: bool) -> None:
+        if adapted:
+            network.export(out, gpu=gpu)
+        else:  # masks need the whole model, which comes with the GPU's parts
+            source.export(out, gpu=task == "segmentation" or gpu)
+
+    return network, export
 
 
-def _other(task: str, options: dict[str, Any]) -> tuple["Network", Callable[[Path], None]]:
+def _other(task: str, options: dict[str, Any]) -> tuple["Network", _Export]:
     from tpt_fast.adapt import DeepLab, Detr
 
     given = typed(options)
@@ -102,7 +111,7 @@ def _other(task: str, options: dict[str, Any]) -> tuple["Network", Callable[[Pat
         click.echo(f"Warning: this model has its own classes and settings, and ignores {', '.join(unused)}", err=True)
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # it reports the published file's spare keys
     network = Detr(**used) if task == "detection" else DeepLab.load(**used)
-    return network, network.export
+    return network, lambda out, _: network.export(out)
 
 
 _COLUMNS = [

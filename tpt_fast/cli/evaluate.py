@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from tpt_fast.atomic import replace_file
 from tpt_fast.cli.options import (
     METHOD_HELP,
     classifier_arguments,
@@ -108,6 +107,8 @@ def evaluate(
 
 
 def _save(summaries: Sequence[Row], records: Mapping[str, Any], title: str, out: Path) -> None:
+    from tpt_fast.atomic import replace_file
+
     replace_file(out / "summary.json", json.dumps(summaries, indent=2).encode())
     click.echo(f"{printable(title)}. Records are in {out}.", err=True)
     if missing_modules("eval"):

@@ -25,7 +25,7 @@ def cluster_rows(
     job = key_of(job_key(arguments), regions, top, paths, list(map(file_stamp, paths)))
     path = cache_root() / "jobs" / f"{job}.jsonl"
     journal, whole = RecordFile(path), has_memory(arguments.get("method", DEFAULT_METHOD))
-    done = next((place for place in range(len(paths)) if not journal.find(str(place))), len(paths))
+    done = next((place for place in range(len(paths)) if str(place) not in journal), len(paths))
     first = 0 if whole and done < len(paths) else done  # a memory is built again from the start
     made = execute(functools.partial(_RowMaker, arguments, regions, top), paths[first:], whole)
     for place, source in enumerate(sources):

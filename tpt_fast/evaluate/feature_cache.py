@@ -1,10 +1,11 @@
 """View features on disk, so that methods share them and a second run skips the image tower."""
 
+import logging
 import sqlite3
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,13 +14,14 @@ from torch import Tensor
 
 from tpt_fast.cache import cache_root
 from tpt_fast.engine import Engine
-from tpt_fast.errors import ModelError
 from tpt_fast.vision.encoders import max_batch
 from tpt_fast.vision.views import Request, ViewFeatures
 
 _TABLE = "CREATE TABLE IF NOT EXISTS features (encoder, picture, view, feature, UNIQUE (encoder, picture, view))"
 _FIRST_TIMINGS = 3
 _HITS_A_TIMING = 200
+
+_log = logging.getLogger("tpt_fast")
 
 
 class FeatureCache:
@@ -31,6 +33,7 @@ class FeatureCache:
         """What the calls so far would have taken without the cache, less what they took."""
         self._path = cache_root() / engine.files.cache_name / "features.sqlite"
         self._database: sqlite3.Connection | None = None
+        self._has_warned = False
 
     def close(self) -> None:
         """It opens again if it is used again."""
@@ -43,26 +46,29 @@ class FeatureCache:
         return _CachedViews(self, encode)
 
     def read(self, encoder: str, picture: str) -> dict[str, bytes]:
-        with self._transaction() as database:
-            query = "SELECT view, feature FROM features WHERE encoder = ? AND picture = ?"
-            return dict(database.execute(query, (encoder, picture)))
+        query = "SELECT view, feature FROM features WHERE encoder = ? AND picture = ?"
+        return dict(self._transact(lambda database: database.execute(query, (encoder, picture))))
 
     def write(self, encoder: str, picture: str, features: dict[str, bytes]) -> None:
-        with self._transaction() as database:
-            rows = [(encoder, picture, view, feature) for view, feature in features.items()]
-            database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?, ?, ?)", rows)
+        rows = [(encoder, picture, view, feature) for view, feature in features.items()]
+        self._transact(
+            lambda database: database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?, ?, ?)", rows)
+        )
 
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def _transact(self, work: Callable[[sqlite3.Connection], sqlite3.Cursor]) -> list[Any]:
+        """A full, read-only or damaged cache costs only time."""
         try:
             if self._database is None:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
                 self._database = sqlite3.connect(self._path, timeout=60, check_same_thread=False)
                 self._database.execute(_TABLE)
             with self._database:
-                yield self._database
-        except sqlite3.Error as error:
-            raise ModelError(f"the feature cache failed: {error}. It is safe to delete {self._path}") from error
+                return work(self._database).fetchall()
+        except (sqlite3.Error, OSError) as error:
+            if not self._has_warned:
+                _log.warning("Going on without the feature cache: %s. It is safe to delete %s", error, self._path)
+            self._has_warned = True
+            return []
 
 
 class _CachedViews:

@@ -18,6 +18,12 @@ from tpt_fast.records import Record, RecordFile
 
 BASELINE = "zero-shot"
 
+# All that the figures need. Whole records of 100,000 pictures would take a gigabyte.
+_KEPT_FIELDS = (
+    *("method", "backend", "truth", "index", "score", "correct", "in_top5"),
+    *("disagreement", "tuned", "views", "seconds"),
+)
+
 
 def evaluate(
     samples: Sequence[Sample],
@@ -35,7 +41,7 @@ def evaluate(
                 failures.append(outcome)
             else:
                 for method, record in outcome.items():
-                    by_method[method].append(record)
+                    by_method[method].append({field: record[field] for field in _KEPT_FIELDS})
             advance()
     return by_method, failures
 
@@ -46,9 +52,7 @@ def _outcomes(
     setup, stamps = job_key(arguments), [(sample, file_stamp(sample.path)) for sample in samples]
     keys = {method: _keys(key_of(setup, method), stamps, has_memory(method)) for method in methods}
     lacking = {
-        method: {
-            place for place, sample in enumerate(samples) if sample.scored and not records.find(keys[method][place])
-        }
+        method: {place for place, sample in enumerate(samples) if sample.scored and keys[method][place] not in records}
         for method in methods
     }
     # A memory is built again by going through all the pictures before the last one that lacks its record.

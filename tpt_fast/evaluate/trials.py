@@ -6,8 +6,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from torch import Tensor
-
 from tpt_fast.classifier import Classifier
 from tpt_fast.engine import load_engine
 from tpt_fast.errors import ImageError
@@ -16,7 +14,7 @@ from tpt_fast.evaluate.feature_cache import FeatureCache
 from tpt_fast.records import Record
 from tpt_fast.results import Prediction
 from tpt_fast.stream import Stream
-from tpt_fast.vision.decode import decode
+from tpt_fast.vision.decode import Picture, read
 
 Outcome = dict[str, Record] | ImageError
 """A picture's record under each method, or why it cannot be read."""
@@ -45,20 +43,23 @@ class TrialRunner:
         streams = {method: classifier.stream() for method, classifier in self._classifiers.items()}
         with closing(self._cache):
             for sample, file, methods in trials:
-                start = time.perf_counter()
+                sizes = {method: streams[method].view_size() for method in methods}
                 try:
-                    picture = decode(file)
+                    readings = {size: _timed_read(file, size) for size in set(sizes.values())}
                 except ImageError as error:
                     yield ImageError(f"{sample.path}: {error}")
                     continue
-                decoding = time.perf_counter() - start
-                timed = {method: self._timed(streams[method], picture) for method in methods}
-                yield {method: _record(sample, method, p, decoding + seconds) for method, (p, seconds) in timed.items()}
+                yield {m: _record(sample, m, *self._timed(streams[m], *readings[size])) for m, size in sizes.items()}
 
-    def _timed(self, stream: Stream, picture: Tensor) -> tuple[Prediction, float]:
+    def _timed(self, stream: Stream, picture: Picture, reading: float) -> tuple[Prediction, float]:
         """The time is what the picture would have taken with no feature cache."""
         start, self._cache.seconds_saved = time.perf_counter(), 0.0
-        return stream.classify_decoded(picture), time.perf_counter() - start + self._cache.seconds_saved
+        return stream.classify(picture), reading + time.perf_counter() - start + self._cache.seconds_saved
+
+
+def _timed_read(file: Path, view_size: int | None) -> tuple[Picture, float]:
+    start = time.perf_counter()
+    return read(file, view_size=view_size), time.perf_counter() - start
 
 
 def _record(sample: Sample, method: str, prediction: Prediction, seconds: float) -> Record:

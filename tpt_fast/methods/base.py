@@ -71,6 +71,11 @@ class Method(Checked, ABC):
         """The views that it may take beside view 0."""
         return None
 
+    @property
+    def zooms(self) -> bool:
+        """Whether its views may need every pixel of a large picture."""
+        return isinstance(self.view_plan, RandomCrops)
+
     @abstractmethod
     def prepare(self, labels: LabelSet) -> Answerer:
         """Does the work that depends on the labels alone."""

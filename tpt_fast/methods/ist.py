@@ -14,7 +14,7 @@ from tpt_fast.methods.memory import Memory, MemoryMethod, check_finite
 from tpt_fast.methods.zero_shot import best_text
 from tpt_fast.text.label_set import LabelSet
 from tpt_fast.text.step import contest_step
-from tpt_fast.vision.crops import RandomCrops, ViewPlan
+from tpt_fast.vision.crops import SimpAug, ViewPlan
 from tpt_fast.vision.pictures import Pictures
 from tpt_fast_kernels.specs import AdamW
 
@@ -46,15 +46,11 @@ class Ist(MemoryMethod, Plca):
 
     @property
     def view_plan(self) -> ViewPlan:
-        return simp_aug(self.views)
+        return SimpAug(self.views)
 
     def new_memory(self, labels: LabelSet) -> Memory:
         labels.check_tunable()
         return _Queue(self, labels, best_text(labels) if self.templates else labels.features)
-
-
-def simp_aug(views: int) -> ViewPlan:
-    return RandomCrops(views, min_area=0.7, bicubic=True)
 
 
 def loss_gradient(logits: Tensor, targets: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any
 import open_clip
 import torch
 from open_clip.tokenizer import SimpleTokenizer
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from tpt_fast.errors import ModelError
 from tpt_fast.models.source import RANDOM_TAG, ModelSource
@@ -53,7 +53,7 @@ def save_original(model: Any, source: ModelSource, folder: Path) -> None:
         .contiguous()
         for name, value in model.state_dict().items()
     }
-    save_file(weights, folder / "open_clip_model.safetensors")
+    (folder / "open_clip_model.safetensors").write_bytes(save(weights))
     config = {
         "model_cfg": open_clip.get_model_config(_architecture(source)),
         "preprocess_cfg": model.visual.preprocess_cfg,

@@ -3,12 +3,9 @@
 import functools
 import os
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load, save
 from torch import Tensor
 
 from tpt_fast import cache
@@ -16,6 +13,7 @@ from tpt_fast.errors import SettingsError
 from tpt_fast.models.store import ModelFiles
 from tpt_fast.progress import progress
 from tpt_fast.text.examples import Examples
+from tpt_fast.text.feature_store import stored_features
 from tpt_fast.text.labels import Labels
 from tpt_fast.text.packed import ForwardPass, PackedPrompts
 from tpt_fast.text.prompts import DEFAULT_TEMPLATE, Phrasings, read_coop_context, slot, split_template, tokenize
@@ -23,7 +21,6 @@ from tpt_fast.text.tokenizer import Tokenizer
 from tpt_fast.text.tower import TextTower
 
 _MIN_PROMPTS_TO_STORE = 100
-_STORED_LABEL_SETS = 32
 _TASK = "Encoding labels"
 
 
@@ -113,29 +110,24 @@ class LabelSet:
             return tokenize(self.labels, lead, after, self._tokenizer, self.tower.manifest.max_tokens)
 
     def _mean_features(self, groups: list[list[Phrasings]]) -> Tensor:
-        key = cache.key_of(groups, self.context.tolist(), self.device.precision)
+        setup = self.context.tolist(), self.device.precision
+        key = cache.key_of(groups, *setup)
         features = self._files.bundled_label_features(key)
-        features = self._cached_or_computed(key, groups) if features is None else features
+        if features is None and len(groups) * len(self) < _MIN_PROMPTS_TO_STORE:
+            features = self._encode(groups, range(len(self)))
+        elif features is None:
+            shared = cache.key_of(*setup)
+            keys = [cache.key_of(prompts, shared) for prompts in zip(*groups, strict=True)]
+            features = stored_features(
+                f"{self._files.cache_name}/labels", keys, functools.partial(self._encode, groups)
+            )
         self.encoded[key] = features.to(self.device.where, copy=True)
         return self.encoded[key]
 
-    def _cached_or_computed(self, key: str, groups: list[list[Phrasings]]) -> Tensor:
-        @functools.cache
-        def compute() -> Tensor:
-            features = []
-            for number, prompts in enumerate(groups, 1):
-                packed = PackedPrompts(self.tower, prompts)
-                with progress(f"{_TASK}, prompt {number} of {len(groups)}", len(packed.trees)) as advance:
-                    features.append(packed.features(self.context, advance))
-            return F.normalize(torch.stack(features).sum(0), dim=-1)
-
-        def write(folder: Path) -> None:
-            (folder / "features").write_bytes(save({"features": compute().cpu()}))
-
-        if len(groups) * len(self) >= _MIN_PROMPTS_TO_STORE:
-            shelf = f"{self._files.cache_name}/labels"
-            with suppress(OSError):  # a full or read-only disk costs only time
-                stored = (cache.entry(f"{shelf}/{key}", write) / "features").read_bytes()
-                cache.prune(shelf, _STORED_LABEL_SETS)
-                return load(stored)["features"]
-        return compute()
+    def _encode(self, groups: list[list[Phrasings]], chosen: Sequence[int]) -> Tensor:
+        features = []
+        for number, prompts in enumerate(groups, 1):
+            packed = PackedPrompts(self.tower, [prompts[label] for label in chosen])
+            with progress(f"{_TASK}, prompt {number} of {len(groups)}", len(packed.trees)) as advance:
+                features.append(packed.features(self.context, advance))
+        return F.normalize(torch.stack(features).sum(0), dim=-1)

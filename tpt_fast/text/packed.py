@@ -30,10 +30,6 @@ class PackedPrompts:
         chunks = split_by_size(distinct, _GPU_CHUNK_TOKENS if tower.device.is_gpu else _CPU_CHUNK_TOKENS)
         self.trees = [tower.embed(build_tree(chunk)) for chunk in chunks]
 
-    @property
-    def token_count(self) -> int:
-        return sum(len(tree.embeddings) for tree in self.trees)
-
     def features(self, context: Tensor, advance: Callable[[], object] = lambda: None) -> Tensor:
         """[labels, E]"""
         parts = []
@@ -100,7 +96,8 @@ class ForwardPass:
         for tree, output, cotangent in zip(self.prompts.trees, self._outputs, cotangents.split(sizes), strict=True):
             kept = output.requires_grad
             source = output if kept else self._run(tree, True)
-            total += torch.autograd.grad(source, self._leaf, cotangent, retain_graph=kept)[0]
+            with torch.enable_grad():  # handed the cotangent itself, autograd would import SymPy, which takes a second
+                total += torch.autograd.grad((source * cotangent).sum(), self._leaf, retain_graph=kept)[0]
         return total * scale
 
     def _run(self, tree: EmbeddedTree, differentiable: bool) -> Tensor:

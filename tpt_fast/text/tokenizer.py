@@ -32,6 +32,7 @@ class Tokenizer:
         self._inner = _tokenizer(cleaning)
         self.start: int = self._inner.sot_token_id
         self.end: int = self._inner.eot_token_id
-        self.encode: Callable[[str], list[int]] = self._inner.encode
+        # Most templates end alike, so each label's words come up several times.
+        self.encode: Callable[[str], list[int]] = functools.cache(self._inner.encode)
         if len(self._inner.cache) > self._MAX_REMEMBERED_WORDS:  # it remembers every word, and labels may keep changing
             _tokenizer.cache_clear()

@@ -12,6 +12,8 @@ Fit: TypeAlias = Literal["crop", "pad", "squash"]
 
 # The centre crop of a longer strip is cut before scaling, or scaling a 1x100,000 picture would take 15 GB.
 _LONGEST_ASPECT = 16
+_TPT_AREA, _SIMP_AUG_AREA = 0.08, 0.7  # the least that a crop covers
+_GRID = 1000
 
 
 class View(NamedTuple):
@@ -62,22 +64,51 @@ class RandomCrops:
 
     count: int
     augmix: bool = False
-    min_area: float = 0.08
-    bicubic: bool = False
 
     def views(self, height: int, width: int, framing: Framing) -> tuple[View, ...]:
-        return _random_views(self, height, width, framing)
+        return _random_views(self.count, height, width, framing, _TPT_AREA, self.augmix)
+
+
+@dataclass(frozen=True)
+class SimpAug:
+    """IST's views: random crops of most of what view 0 shows, with flips.
+
+    They are drawn on that square. On a 16:9 frame itself, hardly any crop of this area and aspect would fit.
+    """
+
+    count: int
+
+    def views(self, height: int, width: int, framing: Framing) -> tuple[View, ...]:
+        side = min(height, width) if framing.fit == "crop" else max(height, width)
+        grid = min(side, _GRID) if framing.fit == "crop" else _GRID
+        shown = (height, width) if framing.fit == "squash" else (side, side)
+        views = []
+        for crop, _ in _random_views(self.count, grid, grid, framing, _SIMP_AUG_AREA):
+            down = _span(crop.top, crop.height, grid, shown[0], height, framing.size)
+            across = _span(crop.left, crop.width, grid, shown[1], width, framing.size)
+            fields = [value for pair in zip(down, across, strict=True) for value in pair]
+            views.append(View(Crop._make([*fields, crop.flip, True])))
+        return tuple(views)
+
+
+def _span(start: int, length: int, grid: int, shown: int, whole: int, size: int) -> tuple[int, int, int, int]:
+    """`Crop`'s four numbers for one axis. `grid` steps cover the `shown` pixels around the middle of `whole`."""
+    start, length = start * shown // grid - (shown - whole) // 2, max(1, length * shown // grid)
+    first, count = max(start, 0), min(start + length, whole) - max(start, 0)
+    return first, count, max(1, size * count // length), -(size * (first - start) // length)
 
 
 @functools.lru_cache(maxsize=64)
-def _random_views(plan: RandomCrops, height: int, width: int, framing: Framing) -> tuple[View, ...]:
+def _random_views(
+    count: int, height: int, width: int, framing: Framing, min_area: float, augmix: bool = False
+) -> tuple[View, ...]:
     rng = random.Random(f"{framing.seed} {height} {width}")
     views = []
-    for _ in range(plan.count):
-        window = _random_window(rng, height, width, plan.min_area)
-        crop = Crop(*window, framing.size, framing.size, flip=rng.random() < 0.5, bicubic=plan.bicubic)
+    for _ in range(count):
+        window = _random_window(rng, height, width, min_area)
+        crop = Crop(*window, framing.size, framing.size, flip=rng.random() < 0.5)
         augmix_seed = rng.getrandbits(32)  # drawn either way, so that AugMix leaves the crops the same
-        views.append(View(crop, augmix_seed if plan.augmix else None))
+        views.append(View(crop, augmix_seed if augmix else None))
     return tuple(views)
 
 

@@ -7,42 +7,66 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, Any, Literal, TypeAlias
+from typing import IO, Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
 from tpt_fast.errors import ImageError, SettingsError
 
 MAX_PIXELS = 200_000_000
 
-ImageInput: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | np.ndarray | Tensor
+
+class Picture(NamedTuple):
+    """What `read` gives. Reading it again costs nothing."""
+
+    pixels: Tensor
+    size: tuple[int, int]
+    """The width and height of the upright picture. A large JPEG's `pixels` may be fewer."""
+
+    @classmethod
+    def of(cls, pixels: Tensor) -> Self:
+        return cls(pixels, (pixels.shape[1], pixels.shape[0]))
+
+
+ImageInput: TypeAlias = (
+    str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | np.ndarray | Tensor | Picture
+)
 Color: TypeAlias = Literal["rgb", "bgr"]
 
 _CHANNEL_COUNTS = (1, 3, 4)
 _STRIP_PIXELS = 2**19
+_TURNED = (5, 6, 7, 8)  # the orientations that swap width and height
+_OVERSAMPLING = 3  # from here on, Pillow's docs find a first cheap reduction indistinguishable
 _pillow_limit_lock = threading.Lock()
 
 
 def decode(image: ImageInput, color: Color = "rgb") -> Tensor:
     """A contiguous uint8 picture that shares no memory with `image`. A tensor stays on its device."""
+    return read(image, color).pixels
+
+
+def read(image: ImageInput, color: Color = "rgb", view_size: int | None = None) -> Picture:
+    """As `decode`. If it will only be seen whole at `view_size`, a large JPEG is decoded at 1/2, 1/4 or 1/8 scale."""
+    if isinstance(image, Picture):
+        return image
     if color not in ("rgb", "bgr"):
         raise SettingsError(f"color must be 'rgb' or 'bgr', not {color!r}")
     if isinstance(image, np.ndarray | Tensor):
-        return _from_array(image, color)
+        return Picture.of(_from_array(image, color))
     if color == "bgr":
         raise SettingsError("color='bgr' is for arrays and tensors; a file or PIL image knows its own colours")
     try:
         if isinstance(image, Image.Image):
             _check_size(*image.size)
-            return _from_pillow(ImageOps.exif_transpose(image))
+            return Picture.of(_from_pillow(ImageOps.exif_transpose(image)))
         if isinstance(image, bytes | bytearray | memoryview):
-            return _from_file(io.BytesIO(image))
+            return _from_file(io.BytesIO(image), view_size)
         if isinstance(image, str | os.PathLike):
             with open(image, "rb") as file:  # noqa: PTH123
-                return _from_file(file)
+                return _from_file(file, view_size)
     except ImageError:
         raise
     except UnidentifiedImageError as error:
@@ -70,7 +94,7 @@ def _without_pillow_limit() -> Iterator[None]:
             Image.MAX_IMAGE_PIXELS = limit
 
 
-def _from_file(file: IO[bytes]) -> Tensor:
+def _from_file(file: IO[bytes], view_size: int | None) -> Picture:
     _register_heif()
     try:
         with _without_pillow_limit():
@@ -83,12 +107,21 @@ def _from_file(file: IO[bytes]) -> Tensor:
                 image.load()
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise ImageError(f"the picture is over the limit of {MAX_PIXELS // 10**6} megapixels") from error
+    if view_size and image.format in ("JPEG", "MPO"):
+        return _reduced_jpeg(image, _OVERSAMPLING * view_size)
     deep_colour = image.mode == "RGB" and ";16" in str(tiles)
     ImageOps.exif_transpose(image, in_place=True)
     picture = _from_pillow(image)
     if deep_colour and picture.max() < 64:  # 14 bits or fewer are used, and Pillow keeps only the high byte
-        return _from_array(256 * picture.int() + _low_bytes(file), "rgb", deep=True)
-    return picture
+        picture = _from_array(256 * picture.int() + _low_bytes(file), "rgb", deep=True)
+    return Picture.of(picture)
+
+
+def _reduced_jpeg(image: Image.Image, least_side: int) -> Picture:
+    (width, height), is_turned = image.size, image.getexif().get(ExifTags.Base.Orientation) in _TURNED
+    image.draft(None, (least_side, least_side))
+    ImageOps.exif_transpose(image, in_place=True)
+    return Picture(_from_pillow(image), (height, width) if is_turned else (width, height))
 
 
 def _low_bytes(file: IO[bytes]) -> Tensor:

@@ -29,10 +29,6 @@ class DecodedPictures:
     load_drafts: Callable[[], ViewFeatures]
     framing: Framing
 
-    @property
-    def sizes(self) -> list[tuple[int, int]]:
-        return [(picture.shape[1], picture.shape[0]) for picture in self.pictures]
-
     def features(self, plan: ViewPlan | None = None, *, clean: bool = True, unit: bool = True) -> Tensor:
         requests = []
         for picture in self.pictures:
@@ -54,10 +50,6 @@ class GivenViews:
     """One picture whose views the caller made. They stand in for any plan's."""
 
     views: DecodedPictures
-
-    @property
-    def sizes(self) -> list[tuple[int, int]]:
-        return self.views.sizes[:1]
 
     def features(self, plan: ViewPlan | None = None, *, clean: bool = True, unit: bool = True) -> Tensor:
         wanted = range(0 if clean else 1, len(self.views.pictures) if plan else 1)

@@ -11,15 +11,15 @@ import torch
 from torch import Tensor
 
 from tpt_fast.errors import ImageError
-from tpt_fast.vision.decode import ImageInput
+from tpt_fast.vision.decode import ImageInput, Picture
 
 BYTE_BUDGET = 2**28
 """Of pixels waiting, and again of pixels in a batch. Each may be exceeded by the pictures already being decoded."""
 
 _MAX_WORKERS = 8
 
-Loaded = Tensor | ImageError
-Reader = Callable[[ImageInput], Tensor]
+Loaded = Picture | ImageError
+Reader = Callable[[ImageInput], Picture]
 
 
 def batches(
@@ -43,7 +43,7 @@ def batches(
 
 
 def _bytes(loaded: Loaded | None) -> int:
-    return loaded.nbytes if isinstance(loaded, Tensor) else 0
+    return loaded.pixels.nbytes if isinstance(loaded, Picture) else 0
 
 
 class _Queue:
@@ -84,11 +84,11 @@ class _Queue:
             picture = self._read(image)
         except ImageError as error:
             return error
-        self._hold(picture.nbytes)
+        self._hold(_bytes(picture))
         return picture
 
     def _send(self, loaded: Loaded) -> Loaded:
-        return self._upload(loaded) if isinstance(loaded, Tensor) else loaded
+        return loaded._replace(pixels=self._upload(loaded.pixels)) if isinstance(loaded, Picture) else loaded
 
     def _hold(self, count: int) -> None:
         with self._lock:

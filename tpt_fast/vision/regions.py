@@ -3,9 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from torch import Tensor
-
 from tpt_fast.errors import ImageError, SettingsError
+from tpt_fast.vision.decode import Picture
 
 Region = Sequence[float]
 """Left, top, width and height, in pixels."""
@@ -23,13 +22,13 @@ def check_region(region: Region | None) -> None:
         raise SettingsError(f"roi must be left, top, width and height in pixels, at least 2x2, not {region!r}")
 
 
-def cut(picture: Tensor, region: Region | None) -> Tensor:
-    """What reaches past the picture's edge is dropped, as a detector's boxes often do."""
+def cut(picture: Picture, region: Region | None) -> Picture:
+    """What reaches past the picture's edge is dropped, as a detector's boxes often do. It must have all its pixels."""
     if region is None:
         return picture
     left, top, width, height = (round(float(value)) for value in region)
-    part = picture[max(top, 0) : max(top + height, 0), max(left, 0) : max(left + width, 0)]
+    part = picture.pixels[max(top, 0) : max(top + height, 0), max(left, 0) : max(left + width, 0)]
     if not part.numel():
-        size = f"{picture.shape[1]}x{picture.shape[0]}"
+        size = "{}x{}".format(*picture.size)
         raise ImageError(f"the region {left},{top},{width},{height} lies outside the {size} picture")
-    return part.contiguous()
+    return Picture.of(part.contiguous())

@@ -1,0 +1,40 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tpt_fast import Classifier, cache
+from tpt_fast.text.feature_store import stored_features
+from tpt_fast.text.label_set import LabelSet
+
+
+@given(st.lists(st.lists(st.integers(0, 12), min_size=1, max_size=8), min_size=1, max_size=4))
+def test_each_key_is_encoded_in_one_list_only(tmp_path_factory, lists):
+    seen = set()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TPT_FAST_CACHE", str(tmp_path_factory.mktemp("cache")))
+        for numbers in lists:
+
+            def encode(places, numbers=numbers):
+                assert not seen & {numbers[place] for place in places}
+                return torch.tensor([[float(numbers[place])] for place in places])
+
+            assert stored_features("shelf", list(map(str, numbers)), encode)[:, 0].tolist() == numbers
+            seen.update(numbers)
+
+
+def test_an_edited_list_encodes_only_what_changed_and_gives_the_same(tiny_engine, tmp_path, monkeypatch, photos):
+    monkeypatch.setenv("TPT_FAST_CACHE", str(tmp_path))
+    before = [f"thing {number}" for number in range(20)]
+    after, encoded, encode = ["new", *reversed(before[1:])], [], LabelSet._encode
+    monkeypatch.setattr(LabelSet, "_encode", lambda *given: encoded.append(len(given[2])) or encode(*given))
+
+    def logits(labels, **settings):
+        return Classifier(labels, tiny_engine, "ensemble", **settings).classify(photos["cat"]).logits
+
+    logits(before)
+    edited = logits(after)
+    logits(after, prompt="a sketch of a {}.")
+    cache.prune(f"{tiny_engine.files.cache_name}/labels", keep=0)
+    torch.testing.assert_close(edited, logits(after), rtol=0, atol=1e-4)
+    assert encoded == [20, 1, 20, 20]
