@@ -1,5 +1,7 @@
 """The `tpt-fast` command. Each subcommand imports the heavy libraries only when it runs."""
 
+import atexit
+import gc
 import warnings
 from typing import Any
 
@@ -40,6 +42,7 @@ class _Commands(click.Group):
 @click.version_option(__version__)
 def main() -> None:
     """Classify pictures by your own labels, adapting CLIP to each picture."""
+    atexit.register(gc.freeze)  # or Python spends a third of a second collecting torch's objects on its way out
 
 
 for _command in (classify, bench, evaluate, watch, serve, export, adapt, doctor):

@@ -64,6 +64,8 @@ def adapt(folders: tuple[str, ...], out: Path, task: str, form: str, **options: 
     pictures = pictures_in(*folders)
     training = typed({name: options.pop(name) for name in _TRAINING})
 
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch's huge pages: a ResNet spends a fifth on page faults
+
     from tpt_fast import adapt as adaptation
     from tpt_fast.adapt.checkpoint import remove_checkpoint
     from tpt_fast.bundle import check_destination

@@ -1,5 +1,6 @@
 """The options that commands share."""
 
+import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -156,12 +157,21 @@ def classifier_arguments(options: dict[str, Any]) -> dict[str, Any]:
         raise click.UsageError("Missing option '--labels'. Only a --bundle brings its own.")
     if labels is not None:
         arguments["labels"] = read_labels(labels) if isinstance(labels, str) else labels
+    _import_torch()
     if bundle is None:
         return arguments | {"model": ModelSource.parse(arguments["model"])}
 
     from tpt_fast.bundle import read_bundle
 
     return read_bundle(bundle, typed(arguments))
+
+
+def _import_torch() -> None:
+    """It makes many objects and no garbage, so collecting meanwhile only costs time."""
+    gc.disable()
+    import torch  # noqa: F401
+
+    gc.enable()
 
 
 def typed(options: dict[str, Any]) -> dict[str, Any]:
