@@ -15,12 +15,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import numpy as np
 import skimage.data
-from PIL import Image
+from PIL import Image, ImageOps
 
 from benchmarks.data import RESULTS, save_report
 from benchmarks.interfaces import INTERFACES, Job
+from benchmarks.weather import as_a_camera_saves
 from tpt_fast import Classifier, cache
 from tpt_fast.bench.inputs import made_up_labels
 from tpt_fast.methods import METHODS
@@ -37,6 +37,11 @@ class Case(NamedTuple):
     files: int | None = None
     new_labels: Literal["none", "one", "all"] = "none"
     interfaces: tuple[str, ...] = tuple(INTERFACES)
+
+    @property
+    def results(self) -> int:
+        """How many are waited for."""
+        return 1 if METHODS[self.method].views_at_once > 8 else min(self.files or 12, 12)
 
 
 CASES = {
@@ -58,21 +63,17 @@ CASES = {
 
 
 def write_photos(folder: Path, size: tuple[int, int], count: int, files: int) -> None:
-    """`count` different ones. Grain gives a camera's file size, and is new each time so that no cache has them."""
+    """`count` different ones. Their grain is new each time, so that no cache has them."""
     folder.mkdir(parents=True)
     for number in range(count):
-        photo = Image.open(Path(skimage.data.data_dir, PHOTOS[number % len(PHOTOS)])).convert("RGB")
-        photo = photo if number < len(PHOTOS) else photo.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
-        pixels = np.minimum(np.asarray(photo.resize(size, Image.Resampling.BILINEAR)), 240)
-        grain = np.random.default_rng().integers(0, 12, (*pixels.shape[:2], 1), np.uint8)
-        Image.fromarray(pixels + grain).save(folder / f"{number:06}.jpg", quality=88)
+        photo = Image.open(Path(skimage.data.data_dir, PHOTOS[number % len(PHOTOS)]))
+        photo = photo if number < len(PHOTOS) else ImageOps.mirror(photo)  # type: ignore[assignment]
+        as_a_camera_saves(photo, size, folder / f"{number:06}.jpg", seed=None)
     for number in range(count, files):
         (folder / f"{number:06}.jpg").hardlink_to(folder / f"{number % count:06}.jpg")
 
 
-def measure(case: Case, interface: str, scratch: Path) -> dict[str, float | None]:
-    is_slow = METHODS[case.method].views_at_once > 8
-    wanted = min(case.files or 12, 2 if is_slow else 12)
+def set_up(case: Case, scratch: Path) -> Job:
     labels = made_up_labels(case.labels)
     warm = Classifier(labels[:2] if case.new_labels == "all" else labels, case.model, "zero-shot").with_method("fast")
     if case.new_labels == "all":
@@ -81,10 +82,14 @@ def measure(case: Case, interface: str, scratch: Path) -> dict[str, float | None
         labels[-1] = f"thing {secrets.randbelow(10**6)}"
     job = Job(scratch / "pictures" / labels[0], scratch / "labels.txt", case.model, case.method)
     job.labels.write_text("\n".join(labels))
-    write_photos(job.folder, case.size, wanted, case.files or wanted)
+    write_photos(job.folder, case.size, case.results, case.files or case.results)
+    return job
+
+
+def measure(job: Job, interface: str, wanted: int) -> dict[str, float | None]:
     with closing(INTERFACES[interface](job)) as results:  # type: ignore[type-var]
         times, memory = zip(*((each.seconds, each.peak_mb) for each in islice(results, wanted)), strict=True)
-    later = times[0 if is_slow else LARGEST_BATCH - 1 :]
+    later = times[LARGEST_BATCH - 1 :]
     each = 1000 * (later[-1] - later[0]) / (len(later) - 1) if len(later) > 1 else None
     return {"first_s": times[0], "then_ms": each, "peak_mb": memory[-1]}
 
@@ -93,11 +98,14 @@ def main() -> None:
     path, pattern = RESULTS / "breadth.json", "".join(sys.argv[1:2])
     report = json.loads(path.read_text()) if pattern and path.exists() else {}
     for name, case in CASES.items():
-        for interface in (each for each in case.interfaces if re.search(pattern, f"{name}/{each}")):
-            with tempfile.TemporaryDirectory() as scratch:
-                report.setdefault(name, {})[interface] = figures = measure(case, interface, Path(scratch))
-            print(name, interface, {key: value and round(value, 2) for key, value in figures.items()}, flush=True)
-            save_report("breadth", report)
+        if not (chosen := [each for each in case.interfaces if re.search(pattern, f"{name}/{each}")]):
+            continue
+        with tempfile.TemporaryDirectory() as scratch:
+            job = set_up(case, Path(scratch))
+            for interface in chosen:
+                report.setdefault(name, {})[interface] = figures = measure(job, interface, case.results)
+                print(name, interface, {key: value and round(value, 2) for key, value in figures.items()}, flush=True)
+                save_report("breadth", report)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Spoilt copies of pictures, the same on any machine."""
 
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from PIL import Image
@@ -33,3 +34,10 @@ def _chance(path: str | Path, seed: int) -> np.random.Generator:
 
 def _bytes(values: np.ndarray) -> np.ndarray:
     return values.round().clip(0, 255).astype(np.uint8)
+
+
+def as_a_camera_saves(photo: Image.Image, size: tuple[int, int], file: Path | IO[bytes], seed: int | None) -> None:
+    """A JPEG with grain, which gives it a real one's file size and detail in every pixel."""
+    pixels = np.minimum(np.asarray(photo.convert("RGB").resize(size, Image.Resampling.BILINEAR)), 240)
+    grain = np.random.default_rng(seed).integers(0, 12, (*pixels.shape[:2], 1), np.uint8)
+    Image.fromarray(pixels + grain).save(file, "JPEG", quality=88)

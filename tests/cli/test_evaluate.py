@@ -35,7 +35,18 @@ def test_figures_records_and_charts(command):
     assert len(records()) == 12
     assert json.loads(Path("eval-set/summary.json").read_text()) == list(found.values())
     assert all(Image.open(f"eval-set/{name}.png").width > 500 for name in ("accuracy", "reliability"))
-    assert "+0.0 (" in command("eval", "set").stdout
+    table = command("eval", "set")
+    assert "+0.0 (" in table.stdout
+    assert "fast, weakest labels: cat 1/2, mostly astronaut\n" in table.stderr
+    assert found["fast"]["thresholds"][0] == {"threshold": 0.5, "answered": 100, "top1": 75}
+
+
+def test_a_label_s_examples_are_not_scored(command, photos):
+    shutil.copy(photos["astronaut"], "copy.png")
+    Path("rich.toml").write_text('[cat]\nexamples = "copy.png"\n[coffee]\n[rocket]')
+    result = command(*RUN, "--labels", "rich.toml")
+    assert summaries(result)["fast"]["images"] == 3
+    assert "Left out 1 picture" in result.stderr
 
 
 def test_a_killed_run_goes_on_and_changes_are_noticed(command, photos):

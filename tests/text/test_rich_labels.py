@@ -69,6 +69,21 @@ def test_a_toml_file_with_examples_beside_it(tmp_path, photos):
     assert labels.examples == [(tmp_path / "Mimi.png",), ()]
 
 
+def test_examples_may_be_folders_and_patterns(tmp_path, photos):
+    (folder := tmp_path / "site [1]" / "cats").mkdir(parents=True)
+    for name in ("a.png", "b.png"):
+        shutil.copy(photos["cat"], folder / name)
+    (path := folder.with_name("labels.toml")).write_text('[cat]\rexamples = "cats"\r[dog]\rexamples = "*/b.*"')
+    assert read_labels(path).examples == [(folder / "a.png", folder / "b.png"), (folder / "b.png",)]
+
+
+@pytest.mark.parametrize("text", ["{\\rtf1\\ansi\ncat\\\ndog}", '[\n  "cat",\n  "dog"\n]', '["cat"]\n["dog"]'])
+def test_other_formats_are_not_taken_for_labels(tmp_path, text):
+    (tmp_path / "labels.txt").write_text(text)
+    with pytest.raises(LabelError, match="Save plain text"):
+        read_labels(tmp_path / "labels.txt")
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

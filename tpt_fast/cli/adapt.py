@@ -64,6 +64,7 @@ def adapt(folders: tuple[str, ...], out: Path, task: str, form: str, **options: 
     pictures = pictures_in(*folders)
     training = typed({name: options.pop(name) for name in _TRAINING})
 
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # it reports the published file's spare keys
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch's huge pages: a ResNet spends a fifth on page faults
 
     from tpt_fast import adapt as adaptation
@@ -82,7 +83,9 @@ def adapt(folders: tuple[str, ...], out: Path, task: str, form: str, **options: 
     row = {"out": str(out), **asdict(report)}
     row_writer(form, list(row), _COLUMNS)(row)
     if report.failures:
-        raise click.ClickException(f"{len(report.failures)} of {len(pictures)} pictures were left out")
+        raise click.ClickException(
+            f"{len(report.failures)} of {len(pictures)} pictures were left out; {out} was written"
+        )
 
 
 def _clip(task: str, options: dict[str, Any]) -> tuple["Network", _Export]:
@@ -111,7 +114,6 @@ def _other(task: str, options: dict[str, Any]) -> tuple["Network", _Export]:
     used = {name: given.pop(name) for name in ("model", "size") if name in given}
     if unused := [f"--{name.replace('_', '-')}" for name in given if name not in ("device", "seed")]:
         click.echo(f"Warning: this model has its own classes and settings, and ignores {', '.join(unused)}", err=True)
-    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")  # it reports the published file's spare keys
     network = Detr(**used) if task == "detection" else DeepLab.load(**used)
     return network, lambda out, _: network.export(out)
 

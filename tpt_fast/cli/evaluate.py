@@ -80,8 +80,10 @@ def evaluate(
     arguments = classifier_arguments(settings)
     names, seed, stream = arguments["labels"], arguments["seed"], []
     for folder in folders:
-        samples = dataset.read_split(folder, split, names) if split else dataset.read_class_folders(folder, names)
-        samples = dataset.shuffled(samples, seed)
+        found = dataset.read_split(folder, split, names) if split else dataset.read_class_folders(folder, names)
+        samples = dataset.shuffled(dataset.without_examples(found, names), seed)
+        if len(samples) < len(found):
+            click.echo(f"Left out {len(found) - len(samples)} picture(s) that are the labels' examples", err=True)
         stream += orders.arrange(samples[half - 1 :: 2] if half else samples, seed=seed, **order)
 
     from tpt_fast.evaluate import metrics, run
@@ -102,6 +104,8 @@ def evaluate(
         write = row_writer(form, list(summaries[0]), _columns(summaries))
         for summary in summaries:
             write(summary)
+        if form == "table":
+            _advise(summaries[-1])
     if count < total or not count:
         raise click.ClickException(f"{total - count} of {total} pictures could not be read")
 
@@ -118,6 +122,21 @@ def _save(summaries: Sequence[Row], records: Mapping[str, Any], title: str, out:
 
     charts.draw_accuracy_against_time(summaries, printable(title), out / "accuracy.png")
     charts.draw_reliability(records, printable(title), out / "reliability.png")
+
+
+def _advise(summary: Row) -> None:
+    lines = {
+        "weakest labels": [
+            "{label} {right}/{images}, mostly {taken_for}".format_map(each) for each in summary["weakest_labels"]
+        ],
+        "--threshold": [
+            "{threshold} answers {answered:.0f}%, {top1:.0f}% of them right".format_map(each)
+            for each in summary["thresholds"]
+        ],
+    }
+    for title, parts in lines.items():
+        if parts:
+            click.echo(printable(f"{summary['method']}, {title}: {'; '.join(parts)}"), err=True)
 
 
 def _columns(summaries: Sequence[Row]) -> list[Column]:

@@ -1,7 +1,10 @@
 """Labelled pictures, from class folders or from a CoOp split file."""
 
+import filecmp
 import json
+import os
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +12,8 @@ from typing import NamedTuple
 import xxhash
 
 from tpt_fast.errors import LabelError, SettingsError
-from tpt_fast.files import pictures_under
+from tpt_fast.files import file_stamp, pictures_under
+from tpt_fast.text.labels import Labels
 
 
 class Sample(NamedTuple):
@@ -48,6 +52,20 @@ def read_split(folder: Path, split: Path, labels: Sequence[str]) -> list[Sample]
     return _samples(folder, entries, labels, "class")
 
 
+def without_examples(samples: Sequence[Sample], labels: Labels) -> list[Sample]:
+    """A label's own example is always answered right, and says nothing about other pictures."""
+    examples = [Path(each) for group in labels.examples for each in group if isinstance(each, str | os.PathLike)]
+    by_size = defaultdict[int, list[Path]](list)
+    for example in filter(Path.is_file, examples):
+        by_size[example.stat().st_size].append(example)
+
+    def is_example(path: str) -> bool:
+        alike = by_size.get(stamp[0], []) if by_size and (stamp := file_stamp(path)) else []
+        return any(filecmp.cmp(path, example, shallow=False) for example in alike)
+
+    return [sample for sample in samples if not is_example(sample.path)]
+
+
 def shuffled(samples: Sequence[Sample], seed: int) -> list[Sample]:
     """A random order that is the same on any machine, and that adding pictures does not disturb."""
     return sorted(samples, key=lambda sample: random_rank(sample.name, seed))
@@ -71,7 +89,8 @@ def _samples(folder: Path, entries: list[tuple[str, str]], labels: Sequence[str]
             unknown.append(name)
     if unknown:
         more = f" and {len(unknown) - 5} more" if len(unknown) > 5 else ""
-        raise LabelError(f"no single label matches the {kind} {', '.join(map(repr, unknown[:5]))}{more}")
+        shown = ", ".join(map(repr, unknown[:5]))
+        raise LabelError(f"no single label matches the {kind} {shown}{more}: add it to the labels, or move it away")
     return [Sample(str(folder / path), path, matched[name]) for path, name in entries]
 
 

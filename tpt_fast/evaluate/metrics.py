@@ -1,6 +1,7 @@
 """From records to the figures of one method."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +12,8 @@ from tpt_fast.records import Record
 CALIBRATION_BINS = 15
 
 _Z_95 = 1.96
+_THRESHOLDS = 0.5, 0.7, 0.9
+_WEAKEST = 5
 
 
 class ScoreBin(NamedTuple):
@@ -40,7 +43,31 @@ def summarise(records: Sequence[Record], baseline: Sequence[Record]) -> dict[str
         "views": float(_column(records, "views").mean()),
         "ms": 1000 * float(_column(records, "seconds").mean()),
         "backend": records[0]["backend"],
+        "weakest_labels": _weakest_labels(records),
+        "thresholds": [
+            {"threshold": least, "answered": 100 * float(kept.mean()), "top1": 100 * float(correct[kept].mean())}
+            for least in _THRESHOLDS
+            if (kept := _column(records, "score") >= least).any()
+        ],
     }
+
+
+def _weakest_labels(records: Sequence[Record]) -> list[dict[str, Any]]:
+    """Those with the most wrong answers."""
+    images, mistakes = Counter(record["truth"] for record in records), defaultdict[str, Counter[str | None]](Counter)
+    for record in records:
+        if not record["correct"]:
+            mistakes[record["truth"]][record["label"]] += 1
+    worst = sorted(mistakes.items(), key=lambda item: -item[1].total())[:_WEAKEST]
+    return [
+        {
+            "label": label,
+            "images": images[label],
+            "right": images[label] - wrong.total(),
+            "taken_for": wrong.most_common(1)[0][0],
+        }
+        for label, wrong in worst
+    ]
 
 
 def paired_difference(correct: np.ndarray, baseline: np.ndarray) -> tuple[float, float]:

@@ -35,6 +35,7 @@ class ModelSource:
         if name.endswith(_WEIGHT_SUFFIXES) and ":" not in name:
             raise ModelError(f"a weights file needs its architecture: write ViT-B-16:{name}, or whichever it is")
         architecture, _, weights = name.partition(":")
+        architecture = architecture.replace("/", "-")  # OpenAI writes ViT-B/16
         if weights.endswith(_WEIGHT_SUFFIXES) or "/" in weights:
             path = Path(weights).expanduser().absolute()
             if not path.is_file():
@@ -51,6 +52,12 @@ class ModelSource:
             raise ModelError(f"the model folder {folder} does not exist")
         files = sorted(path for path in folder.iterdir() if path.suffix in (*_WEIGHT_SUFFIXES, ".json"))
         return cls(f"local-dir:{folder.absolute()}", None, key_of(*map(checksum, files)))
+
+    @property
+    def is_published(self) -> bool:
+        if self.weights is None:
+            return self.architecture.startswith("hf-hub:")
+        return self.weights != RANDOM_TAG and not Path(self.weights).is_absolute()
 
     def __str__(self) -> str:
         if self.adapted_from:

@@ -80,7 +80,8 @@ class ModelFiles:
         return folder
 
     def _prepare(self, parts: list[str]) -> None:
-        activity = "fetching the weights and preparing them" if TEXT in parts else f"preparing the {parts[0]} model"
+        activity = "fetching the weights and preparing them" if self.source.is_published else "preparing the weights"
+        activity = activity if TEXT in parts else f"preparing the {parts[0]} model"
         # Another process, so that the exporter's gigabytes, logging and global settings stay out of the host.
         job = json.dumps([astuple(self.source), self.cache_name, parts])
         with announced(f"First use of {self.source}: {activity} ..."):

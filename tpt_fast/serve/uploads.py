@@ -4,7 +4,7 @@ import asyncio
 from typing import NamedTuple
 
 from fastapi import HTTPException, Request
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
 from starlette.types import Message
@@ -14,8 +14,6 @@ _PAUSE_SECONDS = 5  # a stalled upload holds a place in the queue
 
 
 class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
     labels: list[str] | None = Field(None, description="Repeat it, or write one label a line. Left out, the server's.")
     method: str | None = Field(None, max_length=500, description="As on the command line. Left out, the server's.")
     stream: str | None = Field(None, max_length=200, description="The memory that online, ist or tda learns in.")
@@ -73,6 +71,8 @@ def _options(fields: list[tuple[str, str]]) -> Options:
     """A form sends its empty boxes too, and they count as left out."""
     given = {name: value for name, value in fields if value}
     labels = [value for name, value in fields if name == "labels" and value]
+    if unknown := given.keys() - Options.model_fields.keys():
+        raise HTTPException(422, f"there is no option {min(unknown)!r}; there are: {', '.join(Options.model_fields)}")
     try:
         return Options.model_validate(given | {"labels": labels or None})
     except ValidationError as error:

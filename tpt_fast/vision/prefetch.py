@@ -83,6 +83,8 @@ class _Queue:
         try:
             picture = self._read(image)
         except ImageError as error:
+            if isinstance(image, str | os.PathLike):  # a traceback shows it, and a row has the name already
+                error.add_note(f"The picture is {os.fspath(image)!r}")
             return error
         self._hold(_bytes(picture))
         return picture
