@@ -75,7 +75,7 @@ class Camera(threading.Thread):
         with av.open(self._url, "w", "rtsp", options={"rtsp_transport": "tcp"}) as container:
             tuning = {"preset": "ultrafast", "tune": "zerolatency", "g": str(self._rate // 3), "threads": "1"}
             stream = container.add_stream("h264", rate=self._rate, options=tuning)
-            stream.height, stream.width = self.picture_at(0).shape[:2]
+            stream.codec_context.height, stream.codec_context.width = self.picture_at(0).shape[:2]
             start = time.monotonic()
             for number in count():
                 time.sleep(max(0, start + number / self._rate - time.monotonic()))

@@ -97,7 +97,7 @@ def write_video(path, pictures, rate=10, options=None):
 
     with av.open(f"file:{path}", "w", options=options or {}) as container:
         stream = container.add_stream("h264", rate=rate)
-        stream.height, stream.width = pictures[0].shape[:2]
+        stream.codec_context.height, stream.codec_context.width = pictures[0].shape[:2]
         for picture in pictures:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
         container.mux(stream.encode())

@@ -28,7 +28,7 @@ def test_local_weights_are_keyed_by_content(tmp_path):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("ViT-B/16", "did you mean ViT-B-16"),
+        ("ViT-B16", "did you mean ViT-B-16"),
         ("ViT-B-16:nope", "one of: openai"),
         ("ViT-B-16-SigLIP:webli", "causal text tower"),
         ("roberta-ViT-B-32", "causal text tower"),
@@ -45,3 +45,7 @@ def test_a_failure_while_preparing_reaches_the_caller(tmp_path, monkeypatch):
     monkeypatch.setenv("TPT_FAST_CACHE", str(tmp_path))
     with pytest.raises(ModelError, match=r"^unknown model 'RN5'"):
         ModelFiles(ModelSource.parse("RN5"))
+
+
+def test_openai_s_spelling_names_the_same_model():
+    assert ModelSource.parse("ViT-B/16") == ModelSource.parse("ViT-B-16")

@@ -57,7 +57,7 @@ def test_refusals_name_their_cause(client, photos):
         ({"content": image, "params": {"labels": ["cat", "dog " * 99]}}, 422, "line 2 is too long"),
         ({"content": image, "params": {"method": "best"}}, 422, "unknown method"),
         ({"content": image, "params": {"top": "many"}}, 422, "top:"),
-        ({"content": image, "params": {"url": "cat.png"}}, 422, "url:"),
+        ({"content": image, "params": {"url": "cat.png"}}, 422, "no option 'url'"),
         ({"content": image, "headers": {"host": "example.test"}}, 403, "loopback"),
         ({"content": image, "headers": {"origin": "http://example.test"}}, 403, "own page"),
     ]:

@@ -86,9 +86,10 @@ class AnnotatedVideo:
         container = av.open(
             f"file:{self._path}", "w", options={"movflags": "frag_keyframe+empty_moov", "flush_packets": "1"}
         )
-        stream = container.add_stream("h264", options={"preset": "veryfast", "tune": "zerolatency", "g": "20"})
-        stream.width, stream.height = (side + side % 2 for side in image.size)
-        stream.pix_fmt, stream.codec_context.time_base = "yuv420p", _MILLISECOND
+        options = {"preset": "veryfast", "tune": "zerolatency", "g": "20"}
+        codec = container.add_stream("h264", options=options).codec_context
+        codec.width, codec.height = (side + side % 2 for side in image.size)
+        codec.pix_fmt, codec.time_base = "yuv420p", _MILLISECOND
         return container
 
 
