@@ -76,7 +76,7 @@ def ablations() -> dict[str, Any]:
         network = ClipClassifier(classifier, **shape)
         done = adapt(network, [sample.path for sample in seen], **settings)
         report[name] = scoring.top1(before, right_answers(network, *tests)) | {"retention": done.retention}
-        print(name, report[name], done.seconds, flush=True)
+        save_report("adapt-ablations", report)  # each takes many minutes
     return report
 
 

@@ -69,7 +69,7 @@ def serve(job: Job) -> Iterator[Measured]:
 
 
 def address_of(server: Measured) -> str:
-    return next(found[0] for _ in server.running() if (found := re.search(r"http://\S+", "".join(server.errors))))
+    return next(found[0] for _ in server.running() if (found := re.search(r"http://\S+", "".join(server.messages))))
 
 
 INTERFACES: dict[str, Callable[[Job], Iterator[Measured]]] = {

@@ -48,7 +48,7 @@ def main() -> None:
         for over, outcome in enumerate(MOST_SECONDS):
             for name, arguments in calls(Path(folder), over):
                 with Measured([*TPT_FAST, "classify", *arguments], MOST_BYTES) as process:
-                    status, errors = process.finish(MOST_SECONDS[outcome]), "".join(process.errors)
+                    status, errors = process.finish(MOST_SECONDS[outcome]), "".join(process.messages)
                     figures = {"seconds": process.seconds, "peak_mb": process.peak_mb, "status": status}
                 print(name, outcome, figures, errors.strip()[-150:], flush=True)
                 if bool(status) != bool(over) or "Traceback" in errors:

@@ -20,11 +20,11 @@ class Measured(subprocess.Popen[str]):
     """Linux only. Standard output and error are pipes, and leaving the `with` block ends the process."""
 
     def __init__(self, command: Sequence[object], most_bytes: int | None = None) -> None:
-        self.peak_mb, self.errors, self._start = 0.0, list[str](), time.perf_counter()
+        self.peak_mb, self.messages, self._start = 0.0, list[str](), time.perf_counter()
         super().__init__(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
         if most_bytes:
             resource.prlimit(self.pid, resource.RLIMIT_DATA, (most_bytes, most_bytes))
-        self._listener = threading.Thread(target=lambda: self.errors.extend(self.stderr or ()), daemon=True)
+        self._listener = threading.Thread(target=lambda: self.messages.extend(self.stderr or ()), daemon=True)
         self._listener.start()
         threading.Thread(target=self._watch_memory, daemon=True).start()
 
@@ -51,7 +51,7 @@ class Measured(subprocess.Popen[str]):
 
     def _check(self) -> None:
         if self.finish():
-            raise RuntimeError(f"{self.args!r} failed: {''.join(self.errors)}")
+            raise RuntimeError(f"{self.args!r} failed: {''.join(self.messages)}")
 
     def _watch_memory(self) -> None:
         # Its own high-water mark. getrusage would count our memory too, from before the exec.
