@@ -1,6 +1,6 @@
 """What `adapt` gains, into benchmarks/results/adapt-STUDY.json. It never sees a label.
 
-TPT_FAST_DATA=... python -m benchmarks.adapt command|ablations|few-classes|cifar10|detection|segmentation
+TPT_FAST_DATA=... python -m benchmarks.adapt command|few-classes|cifar10|detection|segmentation
 """
 
 import argparse
@@ -27,11 +27,6 @@ from tpt_fast.vision.decode import ImageInput
 SEED = 1  # the defaults were chosen with 0
 TRIPLES = 8
 ARMS: dict[str, dict[str, Any]] = {"no PLCA": {"plca": False}, "IST": {}}
-ABLATIONS: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
-    "--no-plca": ({}, {"plca": False}),
-    "--passes 1": ({}, {"passes": 1}),
-    "--blocks 2 --text-blocks 1": ({"blocks": 2, "text_blocks": 1}, {}),
-}
 DENSE_PICTURES, DENSE_VIEWS, DENSE_SIZE = 24, 8, 320
 
 
@@ -66,22 +61,8 @@ def command() -> dict[str, Any]:
     return report
 
 
-def ablations() -> dict[str, Any]:
-    """On `command`'s split."""
-    labels, seen, held_out = split("eurosat", 600)
-    classifier, report = Classifier(labels, "ViT-B-32", "ensemble"), {}
-    tests = [sample.path for sample in held_out], [labels.index(sample.label) for sample in held_out]
-    before = right_answers(ClipClassifier(classifier), *tests)
-    for name, (shape, settings) in ABLATIONS.items():
-        network = ClipClassifier(classifier, **shape)
-        done = adapt(network, [sample.path for sample in seen], **settings)
-        report[name] = scoring.top1(before, right_answers(network, *tests)) | {"retention": done.retention}
-        save_report("adapt-ablations", report)  # each takes many minutes
-    return report
-
-
 def few_classes() -> dict[str, Any]:
-    """The same split with only three classes present, drawn at random. All ten labels stay."""
+    """`command`'s split with only three classes present, drawn at random. All ten labels stay."""
     labels, seen, held_out = split("eurosat", 600)
     classifier, draw, report = Classifier(labels, "ViT-B-32", "ensemble"), random.Random(SEED), {}
     outcomes = []
@@ -161,7 +142,7 @@ def _arms(
 
 
 def main() -> None:
-    studies: list[Callable[[], dict[str, Any]]] = [command, ablations, few_classes, cifar10, detection, segmentation]
+    studies: list[Callable[[], dict[str, Any]]] = [command, few_classes, cifar10, detection, segmentation]
     by_name = {study.__name__.replace("_", "-"): study for study in studies}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=by_name)

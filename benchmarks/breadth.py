@@ -5,7 +5,6 @@
 One thing varies at a time. PATTERN chooses among names such as `48 megapixels/serve`. It needs an idle machine.
 """
 
-import json
 import re
 import secrets
 import sys
@@ -18,7 +17,7 @@ from typing import Literal, NamedTuple
 import skimage.data
 from PIL import Image, ImageOps
 
-from benchmarks.data import RESULTS, save_report
+from benchmarks.data import earlier_report, save_report
 from benchmarks.interfaces import INTERFACES, Job
 from benchmarks.weather import as_a_camera_saves
 from tpt_fast import Classifier, cache
@@ -95,8 +94,8 @@ def measure(job: Job, interface: str, wanted: int) -> dict[str, float | None]:
 
 
 def main() -> None:
-    path, pattern = RESULTS / "breadth.json", "".join(sys.argv[1:2])
-    report = json.loads(path.read_text()) if pattern and path.exists() else {}
+    pattern = "".join(sys.argv[1:2])
+    report = earlier_report("breadth") if pattern else {}
     for name, case in CASES.items():
         if not (chosen := [each for each in case.interfaces if re.search(pattern, f"{name}/{each}")]):
             continue

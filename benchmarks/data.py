@@ -64,6 +64,12 @@ def save_report(name: str, report: dict[str, Any]) -> None:
     (RESULTS / f"{name}.json").write_text(json.dumps(rounded, indent=1) + "\n")
 
 
+def earlier_report(name: str) -> dict[str, Any]:
+    """For a run of only some of its parts."""
+    path = RESULTS / f"{name}.json"
+    return json.loads(path.read_text()) if path.exists() else {}
+
+
 def _summary(records: dict[str, ByMethod], method: str, part: slice, timed: bool) -> dict[str, Any]:
     sets = {name: metrics.summarise(by[method][part], by[run.BASELINE][part]) for name, by in records.items()}
     pooled, first = (

@@ -1,15 +1,19 @@
 """Each stated limit, met and passed, under a cap on memory and time, into benchmarks/results/limits.json.
 
-python -m benchmarks.limits
+    python -m benchmarks.limits [PATTERN]
+
+PATTERN chooses among names such as `labels/met`. Labels that the cache holds are not encoded again.
 """
 
+import re
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from PIL import Image
 
-from benchmarks.data import save_report
+from benchmarks.data import earlier_report, save_report
 from benchmarks.processes import TPT_FAST, Measured
 from tpt_fast.bench.inputs import made_up_frame, made_up_labels
 from tpt_fast.methods.base import MAX_VIEWS
@@ -43,10 +47,13 @@ def calls(folder: Path, over: int) -> Iterator[tuple[str, list[object]]]:
 
 
 def main() -> None:
-    report: dict[str, dict[str, object]] = {}
+    pattern = "".join(sys.argv[1:2])
+    report = earlier_report("limits") if pattern else {}
     with tempfile.TemporaryDirectory() as folder:
         for over, outcome in enumerate(MOST_SECONDS):
             for name, arguments in calls(Path(folder), over):
+                if not re.search(pattern, f"{name}/{outcome}"):
+                    continue
                 with Measured([*TPT_FAST, "classify", *arguments], MOST_BYTES) as process:
                     status, errors = process.finish(MOST_SECONDS[outcome]), "".join(process.messages)
                     figures = {"seconds": process.seconds, "peak_mb": process.peak_mb, "status": status}
@@ -54,7 +61,7 @@ def main() -> None:
                 if bool(status) != bool(over) or "Traceback" in errors:
                     raise SystemExit(errors)
                 report.setdefault(name, {})[outcome] = figures
-    save_report("limits", report)
+                save_report("limits", report)
 
 
 if __name__ == "__main__":

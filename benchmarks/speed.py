@@ -7,7 +7,7 @@ import json
 import subprocess
 import sys
 
-from benchmarks.data import RESULTS, data_folder, load_set
+from benchmarks.data import RESULTS, data_folder, earlier_report, load_set
 
 
 def sample_of(name: str, count: int) -> list[str]:
@@ -25,17 +25,12 @@ def jobs() -> dict[str, list[str]]:
         "fast-flowers102": [*sample_of("flowers102", 150), "--compare", "--seconds", "45"],
         "fast-imagenet": sample_of("imagenet", 60),
         "fast-tuned-100": [*always_tuned, "--labels", "100"],
-        "fast-tuned-1000": [*always_tuned, "--labels", "1000"],
-        "fast-thumbnail": [*always_tuned, "--size", "64x64"],
-        "fast-48-megapixels": [*always_tuned, "--size", "8000x6000"],
-        "fast-ViT-B-32": [*always_tuned, "--model", "ViT-B-32"],
-        "fast-RN50": [*always_tuned, "--model", "RN50"],
     }
 
 
 def main() -> None:
     path, known = RESULTS / "cpu.json", jobs()
-    reports = json.loads(path.read_text()) if path.exists() else {}
+    reports = earlier_report("cpu")
     for name in sys.argv[1:] or known:
         command = [sys.executable, "-m", "tpt_fast", "bench", "--device", "cpu", "--format", "jsonl", *known[name]]
         output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout

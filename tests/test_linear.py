@@ -7,7 +7,7 @@ from tpt_fast import linear
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
-@pytest.mark.parametrize("shape", [(1, 7), (33, 7), (2, 5, 7), (0, 7), (7,)])
+@pytest.mark.parametrize("shape", [(1, 7), (133, 7), (2, 5, 7), (0, 7), (7,)])
 @pytest.mark.parametrize("trains", [False, True])
 def test_values_and_gradients_are_torch_s(shape, trains, monkeypatch):
     monkeypatch.setattr(linear, "_WORTHWHILE", True)

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 _WORTHWHILE = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_FEW_ROWS = 128  # under this, transposing the weight for oneDNN costs more than it saves
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -45,4 +46,6 @@ class _FrozenLinear(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        if gradient.numel() < _FEW_ROWS * gradient.shape[-1]:
+            return gradient @ context.weight, None, None
         return F.linear(gradient.to_mkldnn(), context.weight.T).to_dense(), None, None

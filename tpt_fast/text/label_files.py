@@ -40,7 +40,7 @@ def read_labels(path: str | os.PathLike[str]) -> Labels:
 
 
 def label_lines(text: str) -> Iterator[tuple[str, str]]:
-    return ((f"line {number}", line) for number, line in enumerate(text.splitlines(), 1) if clean(line))
+    return ((f"line {number}", line) for number, line in enumerate(text.splitlines(), 1) if line and clean(line))
 
 
 def _tables(text: str, path: Path) -> Iterator[tuple[str, Label]]:

@@ -141,7 +141,7 @@ def _low_bytes(file: IO[bytes]) -> Tensor:
 
 def _from_pillow(image: Image.Image) -> Tensor:
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255
-        return _from_array(np.asarray(image, dtype=np.float32 if image.mode == "F" else np.int32), "rgb", deep=True)
+        return _from_array(np.asarray(image), "rgb", deep=True)
     # Strip by strip, because each conversion on the way is a copy.
     (width, height), mode = image.size, "RGBA" if image.has_transparency_data else "RGB"
     picture, rows = np.empty((height, width, 3), np.uint8), max(1, _STRIP_PIXELS // width)
@@ -185,16 +185,16 @@ def _to_bytes(pixels: Tensor, deep: bool) -> Tensor:
     if not (deep or pixels.dtype == torch.uint16 or pixels.is_floating_point()):
         kind = str(pixels.dtype).removeprefix("torch.")
         raise ImageError(f"expected uint8, uint16, or floats from 0 to 1, not {kind}")
-    values = pixels.float()
+    values = pixels.float()  # ours to change
     low, high = (float(bound) for bound in values.aminmax())
     if pixels.is_floating_point():
         if not -0.001 <= low <= high <= 1.001:
             raise ImageError(f"expected floats from 0 to 1, not from {low:.3g} to {high:.3g}; or pass uint8")
-        return (values * 255).round_().clamp_(0, 255).to(torch.uint8)
+        return values.mul_(255).round_().clamp_(0, 255).to(torch.uint8)
     # Sensors put 10, 12 or 14 bits in a 16-bit file: the smallest even depth that holds the data is full scale.
     floor = min(low, 0)
     bits = max(2, -(-int(high - floor).bit_length() // 2) * 2)
-    return ((values - floor) * (255 / (2**bits - 1))).round_().to(torch.uint8)
+    return values.sub_(floor).mul_(255 / (2**bits - 1)).round_().to(torch.uint8)
 
 
 def _over_white(rgba: Tensor) -> Tensor:
