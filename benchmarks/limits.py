@@ -8,6 +8,7 @@ PATTERN chooses among names such as `labels/met`. Labels that the cache holds ar
 import re
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -38,7 +39,8 @@ def calls(folder: Path, over: int) -> Iterator[tuple[str, list[object]]]:
     yield "labels", [small, *labels("\n".join(made_up_labels(MAX_LABELS + over)))]
     yield "labels file", [small, *labels("cat\ndog".ljust(MAX_FILE_BYTES + over, "\n"))]
     yield "tokens", [small, *labels("cat\n" + "dog " * (ROOM_FOR_A_LABEL + over))]
-    yield "examples", [small, *labels(f"[cat]\n[dog]\nexamples = {['small.jpg'] * (MAX_EXAMPLES + over)}", "l.toml")]
+    Image.fromarray(made_up_frame(640, 480, time.time_ns())).save(folder / "new.jpg")  # which no cache has
+    yield "examples", [small, *labels(f"[cat]\n[dog]\nexamples = {['new.jpg'] * (MAX_EXAMPLES + over)}", "l.toml")]
     for name, mode in (("large.jpg", "RGB"), ("transparent.png", "RGBA"), ("deep.png", "I;16")):
         Image.new(mode, (20_000, MAX_PIXELS // 20_000 + over), 99).save(folder / name)
         yield f"pixels, {name}", [folder / name, *labels("cat\ndog")]

@@ -13,7 +13,7 @@ LAYERS = [
     {"adapt", "evaluate", "bench"},
     {"classifier", "jobs"},
     {"stream", "bundle", "rows"},
-    {"predictor", "state_file"},
+    {"predictor", "example_features", "state_file"},
     {"engine", "settings"},
     {"methods"},
     {"text"},

@@ -8,12 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-import torch
-
 from tpt_fast.bundle import read_bundle, write_bundle
 from tpt_fast.device import Precision
 from tpt_fast.engine import Engine, load_engine
-from tpt_fast.errors import ImageError, LabelError
+from tpt_fast.example_features import encode_examples
 from tpt_fast.methods import DEFAULT_METHOD, Method, has_memory, parse_method
 from tpt_fast.methods.base import Answerer
 from tpt_fast.methods.memory import Memory, MemoryMethod, NoMemory
@@ -21,12 +19,10 @@ from tpt_fast.models.source import DEFAULT_MODEL, ModelSource
 from tpt_fast.predictor import Predictor
 from tpt_fast.settings import Settings
 from tpt_fast.stream import Stream
-from tpt_fast.text.examples import Examples
 from tpt_fast.text.label_set import LabelSet
 from tpt_fast.text.labels import Label, Labels
 from tpt_fast.text.prompts import DEFAULT_TEMPLATE
 from tpt_fast.vision.crops import Fit
-from tpt_fast.vision.decode import ImageInput, read
 from tpt_fast.vision.encoders import Backend
 
 
@@ -121,22 +117,8 @@ class Classifier(Predictor):
     def _set_labels(self, labels: Labels) -> None:
         engine, settings = self.engine, self.settings
         with engine.device.scope():
-            examples = self._encode_examples(labels)
+            examples = encode_examples(labels, engine, self.framing.fit, self._pictures)
             self.label_set = LabelSet(labels, engine.text, engine.files, settings.prompt, settings.coop, examples)
-
-    def _encode_examples(self, labels: Labels) -> Examples | None:
-        def feature(index: int, example: ImageInput) -> torch.Tensor:
-            try:
-                return self._pictures([read(example)]).features()[0, 0]
-            except ImageError as error:
-                which = example if isinstance(example, str | os.PathLike) else "an example"
-                raise LabelError(f"{labels.origin(index)}: {which}: {error}") from error
-
-        pairs = [(index, example) for index, examples in enumerate(labels.examples) for example in examples]
-        if not pairs:
-            return None
-        owners = torch.tensor([index for index, _ in pairs], device=self.engine.device.where)
-        return Examples(torch.stack([feature(*pair) for pair in pairs]), owners)
 
     def _set_method(self, method: Method) -> None:
         engine = self.engine

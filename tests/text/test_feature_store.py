@@ -3,9 +3,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tpt_fast import Classifier, cache
+from tests.support import blotches
+from tpt_fast import Classifier, Label, cache
 from tpt_fast.text.feature_store import stored_features
 from tpt_fast.text.label_set import LabelSet
+from tpt_fast.vision.views import ViewEncoder
 
 
 @given(st.lists(st.lists(st.integers(0, 12), min_size=1, max_size=8), min_size=1, max_size=4))
@@ -38,3 +40,17 @@ def test_an_edited_list_encodes_only_what_changed_and_gives_the_same(tiny_engine
     cache.prune(f"{tiny_engine.files.cache_name}/labels", keep=0)
     torch.testing.assert_close(edited, logits(after), rtol=0, atol=1e-4)
     assert encoded == [20, 1, 20, 20]
+
+
+def test_examples_are_encoded_once_for_each_fit_and_travel_in_a_bundle(tiny_engine, tmp_path, monkeypatch):
+    labels, calls, encode = [Label("cat", examples=[blotches(7)]), "dog"], [], ViewEncoder.__call__
+    first = Classifier(labels, tiny_engine, "zero-shot")
+    first.export(tmp_path / "bundle")
+    monkeypatch.setattr(ViewEncoder, "__call__", lambda *given: calls.append(None) or encode(*given))
+    again = Classifier(labels, tiny_engine, "zero-shot")
+    monkeypatch.setenv("TPT_FAST_CACHE", str(tmp_path / "empty"))
+    bundled = Classifier.load(tmp_path / "bundle", device="cpu")
+    assert not calls
+    assert all(each.label_set.examples.features.equal(first.label_set.examples.features) for each in (again, bundled))
+    bundled.with_fit("pad")
+    assert len(calls) == 1

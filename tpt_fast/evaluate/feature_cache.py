@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 import torch
-import xxhash
 from torch import Tensor
 
 from tpt_fast.cache import cache_root
 from tpt_fast.engine import Engine
+from tpt_fast.vision.decode import pixel_key
 from tpt_fast.vision.encoders import max_batch
 from tpt_fast.vision.views import Request, ViewFeatures
 
@@ -84,8 +84,7 @@ class _CachedViews:
     def _features(self, request: Request) -> Tensor:
         start, cost = time.perf_counter(), 0.0
         picture, views = request
-        height, width, _ = picture.shape
-        key = f"{height}x{width} {xxhash.xxh3_128_hexdigest(picture.cpu().numpy().data)}"
+        key = pixel_key(picture)
         known = self._cache.read(self.name, key)
         missing = [view for view in views if repr(view) not in known]
         if missing:

@@ -1,4 +1,4 @@
-"""Text features on disk, found label by label: a list that gains one label encodes only that one."""
+"""Features on disk, found row by row: a list that gains one label encodes only that one."""
 
 import functools
 from collections.abc import Callable, Sequence

@@ -40,8 +40,8 @@ class LabelSet:
         self.template = template
         self.has_own_prompt = coop is not None or template != DEFAULT_TEMPLATE
         self.examples = examples
-        self.encoded: dict[str, Tensor] = {}
-        """The text features that have been needed so far, by a key of all that they depend on."""
+        self.encoded: dict[str, Tensor] = {} if examples is None else {examples.key: examples.features}
+        """The features that have been needed so far, by a key of all that they depend on."""
         self._files = files
         self._tokenizer = Tokenizer(tower.manifest.text_cleaning)
         before, after = split_template(template)

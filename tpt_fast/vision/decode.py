@@ -11,6 +11,7 @@ from typing import IO, Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import torch
+import xxhash
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 
@@ -74,6 +75,10 @@ def read(image: ImageInput, color: Color = "rgb", view_size: int | None = None) 
     except Exception as error:  # Pillow's decoders raise many kinds of error for a damaged file
         raise ImageError(getattr(error, "strerror", None) or f"damaged picture: {error}") from error
     raise ImageError(f"expected a path, bytes, PIL image, array or tensor, not {type(image).__name__}")
+
+
+def pixel_key(pixels: Tensor) -> str:
+    return f"{pixels.shape[0]}x{pixels.shape[1]} {xxhash.xxh3_128_hexdigest(pixels.cpu().numpy().data)}"
 
 
 @functools.cache
