@@ -96,8 +96,8 @@ def cifar10() -> dict[str, Any]:
     return report
 
 
-def detection(seed: int = SEED, **settings: Any) -> dict[str, Any]:
-    paths, pictures = _fogged("detection", seed)
+def detection() -> dict[str, Any]:
+    paths, pictures = _fogged("detection")
     make = functools.partial(Detr, size=DENSE_SIZE)
     source, names = make(), read_labels(data_folder("detection") / "labels.txt")
     classes = [source.labels.index(name) for name in names]
@@ -107,11 +107,11 @@ def detection(seed: int = SEED, **settings: Any) -> dict[str, Any]:
         return [network.detect(picture, threshold=0.05) for picture in pictures]
 
     compare = functools.partial(scoring.by_resampling, scoring.mean_average_precision, truth, found(source))
-    return _arms(make, pictures[:DENSE_PICTURES], lambda each: compare(found(each)), views=DENSE_VIEWS, **settings)
+    return _arms(make, pictures[:DENSE_PICTURES], lambda each: compare(found(each)), views=DENSE_VIEWS)
 
 
-def segmentation(seed: int = SEED, **settings: Any) -> dict[str, Any]:
-    paths, pictures = _fogged("segmentation", seed)
+def segmentation() -> dict[str, Any]:
+    paths, pictures = _fogged("segmentation")
     labels = read_labels(data_folder("segmentation") / "labels.txt")[:-1]  # the last is `unlabelled`
     make = functools.partial(ClipSegmenter, Classifier(labels, method="ensemble"), size=DENSE_SIZE)
 
@@ -120,13 +120,13 @@ def segmentation(seed: int = SEED, **settings: Any) -> dict[str, Any]:
 
     measure = functools.partial(scoring.mean_iou, classes=len(labels))
     compare = functools.partial(scoring.by_resampling, measure, list(map(scoring.read_mask, paths)), masks(make()))
-    return _arms(make, pictures[:DENSE_PICTURES], lambda each: compare(masks(each)), views=DENSE_VIEWS, **settings)
+    return _arms(make, pictures[:DENSE_PICTURES], lambda each: compare(masks(each)), views=DENSE_VIEWS)
 
 
-def _fogged(name: str, seed: int) -> tuple[list[Path], list[np.ndarray]]:
+def _fogged(name: str) -> tuple[list[Path], list[np.ndarray]]:
     paths = sorted((data_folder(name) / "images").iterdir())
-    random.Random(seed).shuffle(paths)
-    return paths, [weather.foggy(path, seed) for path in paths]
+    random.Random(SEED).shuffle(paths)
+    return paths, [weather.foggy(path, SEED) for path in paths]
 
 
 def _arms(

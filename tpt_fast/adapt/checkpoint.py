@@ -16,11 +16,11 @@ from torch import Tensor
 
 from tpt_fast.adapt.network import Network
 from tpt_fast.adapt.training import Training
-from tpt_fast.atomic import replace_file
+from tpt_fast.atomic import remove_lock, replace_file
 from tpt_fast.cache import key_of
 from tpt_fast.errors import ImageError, SettingsError
 from tpt_fast.files import file_stamp
-from tpt_fast.vision.decode import ImageInput, decode
+from tpt_fast.vision.decode import ImageInput, decode, pixel_key
 
 VERSION = 1
 
@@ -70,7 +70,7 @@ def run_key(network: Network, pictures: Sequence[ImageInput], training: Training
         if isinstance(picture, str | os.PathLike):
             return os.path.realpath(picture), file_stamp(picture)
         try:
-            return digest(decode(picture))
+            return pixel_key(decode(picture))
         except ImageError:
             return None
 
@@ -100,7 +100,7 @@ def remove_checkpoint(folder: Path) -> None:
     """Anything else in the folder stays."""
     for run in _runs(folder):
         shutil.rmtree(run)
-    (folder / _LOCK).unlink(missing_ok=True)
+    remove_lock(folder / _LOCK)
     with suppress(OSError):
         folder.rmdir()
 

@@ -24,7 +24,7 @@ class ScoreBin(NamedTuple):
 
 def summarise(records: Sequence[Record], baseline: Sequence[Record]) -> dict[str, Any]:
     """Shares are in per cent. `baseline` holds zero-shot's records of the same pictures, in the same order."""
-    correct = _column(records, "correct")
+    correct, scores = _column(records, "correct"), _column(records, "score")
     _, classes = np.unique([record["truth"] for record in records], return_inverse=True)
     gain, error = (0.0, 0.0) if records == baseline else paired_difference(correct, _column(baseline, "correct"))
     votes = [record["disagreement"] for record in records if record["disagreement"] is not None]
@@ -47,7 +47,7 @@ def summarise(records: Sequence[Record], baseline: Sequence[Record]) -> dict[str
         "thresholds": [
             {"threshold": least, "answered": 100 * float(kept.mean()), "top1": 100 * float(correct[kept].mean())}
             for least in _THRESHOLDS
-            if (kept := _column(records, "score") >= least).any()
+            if (kept := scores >= least).any()
         ],
     }
 
