@@ -20,9 +20,10 @@ from PIL import Image, ImageOps
 from benchmarks.data import earlier_report, save_report
 from benchmarks.interfaces import INTERFACES, Job
 from benchmarks.weather import as_a_camera_saves
-from tpt_fast import Classifier, cache
+from tpt_fast import Classifier
 from tpt_fast.bench.inputs import made_up_labels
 from tpt_fast.methods import METHODS
+from tpt_fast.storage import cache
 
 PHOTOS = "chelsea.png", "coffee.png", "astronaut.png", "rocket.jpg", "motorcycle_left.png", "hubble_deep_field.jpg"
 LARGEST_BATCH = 4

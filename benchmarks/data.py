@@ -12,10 +12,10 @@ import numpy as np
 
 from tpt_fast import read_labels
 from tpt_fast.bench.machine import describe_hardware
-from tpt_fast.cache import cache_root
-from tpt_fast.device import find_device
 from tpt_fast.evaluate import dataset, metrics, run
-from tpt_fast.records import Record, RecordFile
+from tpt_fast.jobs.records import Record, RecordFile
+from tpt_fast.runtime.device import find_device
+from tpt_fast.storage.cache import cache_root
 
 RESULTS = Path(__file__).parent / "results"
 SETS = ("flowers102", "pets", "caltech101", "eurosat", "dtd_lowres", "cifar10", "imagenet")

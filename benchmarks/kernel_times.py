@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from tpt_fast.bench.inputs import made_up_frame
-from tpt_fast.device import Device, find_device
+from tpt_fast.runtime.device import Device, find_device
 from tpt_fast.vision.crops import Framing, RandomCrops
 from tpt_fast_kernels import TWINS, triton_kernels
 from tpt_fast_kernels.specs import AdamW, Loss

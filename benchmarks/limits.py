@@ -17,10 +17,10 @@ from PIL import Image
 from benchmarks.data import earlier_report, save_report
 from benchmarks.processes import TPT_FAST, Measured
 from tpt_fast.bench.inputs import made_up_frame, made_up_labels
+from tpt_fast.labels.files import MAX_FILE_BYTES
+from tpt_fast.labels.names import MAX_EXAMPLES, MAX_LABELS
 from tpt_fast.methods.base import MAX_VIEWS
 from tpt_fast.methods.memory import MAX_ENTRIES
-from tpt_fast.text.label_files import MAX_FILE_BYTES
-from tpt_fast.text.labels import MAX_EXAMPLES, MAX_LABELS
 from tpt_fast.vision.decode import MAX_PIXELS
 
 MOST_BYTES = 6 * 10**9

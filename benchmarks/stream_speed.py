@@ -20,7 +20,7 @@ from benchmarks.data import load_set, save_report
 from benchmarks.plain_plca import plain_plca
 from tpt_fast import Classifier
 from tpt_fast.methods import Online
-from tpt_fast.methods.label_queue import LabelQueue, Plca
+from tpt_fast.methods.propagation.label_queue import LabelQueue, Plca
 
 ENTRIES, WIDTH, CLASSES, NEW_VIEWS = 10_000, 512, 100, 512
 

@@ -13,13 +13,13 @@ import torch.nn.functional as F
 
 from benchmarks.data import SETS, ByMethod, evaluate, load_set, save_report, summarise
 from tpt_fast import Classifier
-from tpt_fast.engine import load_engine
 from tpt_fast.evaluate.dataset import Sample
-from tpt_fast.evaluate.feature_cache import FeatureCache
 from tpt_fast.evaluate.orders import arrange
+from tpt_fast.jobs.feature_cache import FeatureCache
 from tpt_fast.methods import Ist
-from tpt_fast.methods.label_queue import LabelQueue
+from tpt_fast.methods.propagation.label_queue import LabelQueue
 from tpt_fast.methods.zero_shot import best_text
+from tpt_fast.pipeline.engine import load_engine
 from tpt_fast.vision.decode import read
 
 IST_MODEL, IST_SETS, IST_PICTURES = "ViT-B-32", ("flowers102", "eurosat", "cifar10"), 200

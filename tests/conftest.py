@@ -41,7 +41,7 @@ def photos():
 @pytest.fixture(scope="session")
 def engine():
     """Real weights, of the quickest model."""
-    from tpt_fast.engine import load_engine
+    from tpt_fast.pipeline.engine import load_engine
 
     return load_engine("ViT-B-32", "cpu")
 
@@ -68,6 +68,6 @@ def tiny_model(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_engine(tiny_model):
-    from tpt_fast.engine import load_engine
+    from tpt_fast.pipeline.engine import load_engine
 
     return load_engine(tiny_model, "cpu")

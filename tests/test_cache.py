@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support import run_python
-from tpt_fast import cache
+from tpt_fast.storage import cache
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def test_a_copied_entry_is_kept(builds):
 def test_a_killed_build_leaves_nothing_behind(builds, tmp_path):
     script = """
 import os
-from tpt_fast import cache
+from tpt_fast.storage import cache
 cache.entry("part/entry", lambda folder: ((folder / "data").write_text("wh"), os._exit(9)))
 """
     assert run_python("-c", script).returncode == 9

@@ -8,10 +8,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tests.support import seeded_randn
 from tpt_fast import Classifier
 from tpt_fast.bench.inputs import made_up_frame, made_up_labels
-from tpt_fast.device import Device
-from tpt_fast.engine import load_engine
 from tpt_fast.errors import DeviceError
 from tpt_fast.methods import parse_method
+from tpt_fast.pipeline.engine import load_engine
+from tpt_fast.runtime.device import Device
 from tpt_fast.text.tower import _attend
 from tpt_fast_kernels import triton_kernels
 

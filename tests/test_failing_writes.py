@@ -14,9 +14,9 @@ from tests.adapt.toys import Colours, tinted
 from tests.support import LABELS, blotches, run_python
 from tpt_fast import Classifier
 from tpt_fast.adapt import adapt
-from tpt_fast.atomic import new_folder, replace_file
 from tpt_fast.cli import main
-from tpt_fast.evaluate import feature_cache
+from tpt_fast.jobs import feature_cache
+from tpt_fast.storage.atomic import new_folder, replace_file
 
 resource = pytest.importorskip("resource")
 
@@ -106,7 +106,7 @@ def test_a_first_use_names_the_cache_and_leaves_nothing_in_it(run, tiny_model, t
 def test_a_kill_leaves_the_old_file_and_no_half_of_a_folder(tmp_path):
     script = """
 import os, pathlib, signal, sys
-from tpt_fast import atomic
+from tpt_fast.storage import atomic
 os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)
 if sys.argv[1] == "file":
     atomic.replace_file(pathlib.Path("file"), b"new")

@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 
 from tests.support import seeded_randn
-from tpt_fast import linear
+from tpt_fast.runtime import linear
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")

@@ -13,7 +13,7 @@ from tpt_fast import Classifier, Label
 from tpt_fast.bench.plain import PlainTpt
 from tpt_fast.errors import ImageError, StateError
 from tpt_fast.methods import Tpt, parse_method
-from tpt_fast.state_file import Identity, read_state
+from tpt_fast.storage.state_file import Identity, read_state
 
 METHODS = ["online:int8=false,memory=6,duplicate=1", "ist:queue=20,views=4,neighbours=9", "tda"]
 PICTURES = [blotches(seed) for seed in range(14)]

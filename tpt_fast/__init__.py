@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tpt_fast.classifier import Classifier
     from tpt_fast.errors import TptFastError
-    from tpt_fast.results import Prediction
+    from tpt_fast.labels.files import read_labels
+    from tpt_fast.labels.names import Label
+    from tpt_fast.prediction import Prediction
     from tpt_fast.stream import Stream
-    from tpt_fast.text.label_files import read_labels
-    from tpt_fast.text.labels import Label
 
 __version__ = "0.1.0"
 __all__ = ["Classifier", "Label", "Prediction", "Stream", "TptFastError", "read_labels"]
 
 _HOMES = {
     "Classifier": "classifier",
-    "Label": "text.labels",
-    "Prediction": "results",
+    "Label": "labels.names",
+    "Prediction": "prediction",
     "Stream": "stream",
     "TptFastError": "errors",
-    "read_labels": "text.label_files",
+    "read_labels": "labels.files",
 }
 
 

@@ -8,19 +8,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from tpt_fast.bundle import read_bundle, write_bundle
-from tpt_fast.device import Precision
-from tpt_fast.engine import Engine, load_engine
-from tpt_fast.example_features import encode_examples
+from tpt_fast.labels.label_set import LabelSet
+from tpt_fast.labels.names import Label, Labels
 from tpt_fast.methods import DEFAULT_METHOD, Method, has_memory, parse_method
 from tpt_fast.methods.base import Answerer
 from tpt_fast.methods.memory import Memory, MemoryMethod, NoMemory
 from tpt_fast.models.source import DEFAULT_MODEL, ModelSource
-from tpt_fast.predictor import Predictor
-from tpt_fast.settings import Settings
+from tpt_fast.pipeline.bundle import read_bundle, write_bundle
+from tpt_fast.pipeline.engine import Engine, load_engine
+from tpt_fast.pipeline.example_features import encode_examples
+from tpt_fast.pipeline.predictor import Predictor
+from tpt_fast.pipeline.settings import Settings
+from tpt_fast.runtime.device import Precision
 from tpt_fast.stream import Stream
-from tpt_fast.text.label_set import LabelSet
-from tpt_fast.text.labels import Label, Labels
 from tpt_fast.text.prompts import DEFAULT_TEMPLATE
 from tpt_fast.vision.crops import Fit
 from tpt_fast.vision.encoders import Backend

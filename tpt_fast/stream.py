@@ -10,8 +10,8 @@ from tpt_fast.errors import StateError
 from tpt_fast.methods import method_name
 from tpt_fast.methods.base import Answerer, Answers
 from tpt_fast.methods.memory import Memory
-from tpt_fast.predictor import Predictor
-from tpt_fast.state_file import Identity, read_state, write_state
+from tpt_fast.pipeline.predictor import Predictor
+from tpt_fast.storage.state_file import Identity, read_state, write_state
 from tpt_fast.vision.pictures import Pictures
 
 

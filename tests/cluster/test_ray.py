@@ -10,10 +10,10 @@ from click.testing import CliRunner
 from PIL import Image
 
 from tests.support import LABELS, blotches, start_command
-from tpt_fast.cache import cache_root
 from tpt_fast.cli import main
 from tpt_fast.cluster.executor import share_out
 from tpt_fast.errors import SettingsError
+from tpt_fast.storage.cache import cache_root
 
 RAY = "--ray", "local", "--workers", 2
 

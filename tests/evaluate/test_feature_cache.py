@@ -3,7 +3,7 @@ from contextlib import closing
 import torch
 
 from tpt_fast.bench.inputs import made_up_frame
-from tpt_fast.evaluate.feature_cache import FeatureCache
+from tpt_fast.jobs.feature_cache import FeatureCache
 from tpt_fast.vision.crops import Framing, RandomCrops
 from tpt_fast.vision.views import Request
 

@@ -11,7 +11,8 @@ from tests.support import FixedViews, seeded_randn
 from tpt_fast import Classifier
 from tpt_fast.bench.inputs import made_up_labels
 from tpt_fast.errors import DeviceError
-from tpt_fast.methods import Ist, Online, Tda, transduction
+from tpt_fast.methods import Ist, Online, Tda
+from tpt_fast.methods.propagation import transduction
 from tpt_fast.methods.zero_shot import best_text
 
 CLASSES = 10

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from benchmarks.plain_plca import plain_plca, plain_system
 from tests.support import seeded_randn
 from tpt_fast.methods.ist import loss_gradient
-from tpt_fast.methods.label_queue import LabelQueue, Plca
-from tpt_fast.methods.neighbours import NeighbourQueue
-from tpt_fast.methods.plca import affinities, propagate
+from tpt_fast.methods.propagation.label_queue import LabelQueue, Plca
+from tpt_fast.methods.propagation.neighbours import NeighbourQueue
+from tpt_fast.methods.propagation.plca import affinities, propagate
 
 
 def clustered(count, classes=6, seed=0):

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from tests.support import LABELS, FixedViews, seeded_randn
 from tpt_fast import Classifier
-from tpt_fast.device import Device
 from tpt_fast.methods import Average, Ensemble, Mta, Zero
 from tpt_fast.methods.calibration import calibrated_scores
+from tpt_fast.runtime.device import Device
 
 TEXT = F.normalize(seeded_randn(4, 16, seed=1), dim=-1)
 CASES = given(st.integers(5, 24), st.integers(0, 999))

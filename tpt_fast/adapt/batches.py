@@ -14,9 +14,9 @@ from tpt_fast.adapt.checkpoint import Checkpoint
 from tpt_fast.adapt.geometry import window_of
 from tpt_fast.adapt.network import Network
 from tpt_fast.adapt.training import Training
-from tpt_fast.device import Device
 from tpt_fast.errors import ImageError
-from tpt_fast.progress import progress
+from tpt_fast.runtime.device import Device
+from tpt_fast.runtime.progress import progress
 from tpt_fast.vision import prefetch
 from tpt_fast.vision.crops import Framing, SimpAug
 from tpt_fast.vision.decode import ImageInput, read

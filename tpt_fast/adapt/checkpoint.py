@@ -16,10 +16,10 @@ from torch import Tensor
 
 from tpt_fast.adapt.network import Network
 from tpt_fast.adapt.training import Training
-from tpt_fast.atomic import remove_lock, replace_file
-from tpt_fast.cache import key_of
 from tpt_fast.errors import ImageError, SettingsError
-from tpt_fast.files import file_stamp
+from tpt_fast.storage.atomic import remove_lock, replace_file
+from tpt_fast.storage.cache import key_of
+from tpt_fast.storage.files import file_stamp
 from tpt_fast.vision.decode import ImageInput, decode, pixel_key
 
 VERSION = 1

@@ -13,13 +13,13 @@ from tpt_fast.adapt.clip_text import LabelText
 from tpt_fast.adapt.clip_towers import SplitViT, split_tower
 from tpt_fast.adapt.network import Network
 from tpt_fast.adapt.segmentation import Segmenter
-from tpt_fast.atomic import scratch_beside
-from tpt_fast.bundle import check_destination
 from tpt_fast.classifier import Classifier
 from tpt_fast.errors import LabelError, ModelError
 from tpt_fast.models.original import load_original, save_original
 from tpt_fast.models.source import ModelSource
 from tpt_fast.models.store import forget_model
+from tpt_fast.pipeline.bundle import check_destination
+from tpt_fast.storage.atomic import scratch_beside
 
 MAX_MASK_LABELS = 256
 

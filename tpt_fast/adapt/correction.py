@@ -9,8 +9,8 @@ from torch import Tensor
 
 from tpt_fast.adapt.network import Nodes, Sight
 from tpt_fast.adapt.training import Training
-from tpt_fast.methods.label_queue import LabelQueue
-from tpt_fast.methods.transduction import evenness, settle
+from tpt_fast.methods.propagation.label_queue import LabelQueue
+from tpt_fast.methods.propagation.transduction import evenness, settle
 
 _CONTENDERS = 8  # a class is solved for if it is among this many best of any node
 _MOST_SETTLED = 1024

@@ -11,8 +11,8 @@ from torch import Tensor
 from torchvision import models
 
 from tpt_fast.adapt.segmentation import Segmenter
-from tpt_fast.bundle import new_destination
 from tpt_fast.errors import ModelError
+from tpt_fast.pipeline.bundle import new_destination
 
 WEIGHTS_FILE = "model.safetensors"
 

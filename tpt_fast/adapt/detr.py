@@ -11,9 +11,9 @@ from torch import Tensor
 from torchvision.ops import box_convert
 
 from tpt_fast.adapt.detection import Candidates, Detector, Objects
-from tpt_fast.bundle import new_destination
 from tpt_fast.errors import ModelError
-from tpt_fast.extras import require_extra
+from tpt_fast.pipeline.bundle import new_destination
+from tpt_fast.runtime.extras import require_extra
 
 DEFAULT_DETR = "facebook/detr-resnet-50"
 

@@ -14,8 +14,8 @@ from tpt_fast.adapt.correction import Corrector
 from tpt_fast.adapt.network import Network
 from tpt_fast.adapt.training import Training
 from tpt_fast.adapt.weights import Weights
-from tpt_fast.cache import key_of
-from tpt_fast.progress import progress
+from tpt_fast.runtime.progress import progress
+from tpt_fast.storage.cache import key_of
 
 _STATE = "state"
 _SAVE_SECONDS = 30.0

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from tpt_fast.adapt.training import Training
-from tpt_fast.device import Device
+from tpt_fast.runtime.device import Device
 from tpt_fast.vision.crops import Fit, Framing, clean_view
 from tpt_fast.vision.decode import Color, ImageInput, decode
 from tpt_fast.vision.views import Renderer, Request

@@ -21,11 +21,11 @@ from tpt_fast.adapt.loop import SelfTraining
 from tpt_fast.adapt.network import Network
 from tpt_fast.adapt.training import training_for
 from tpt_fast.adapt.weights import Weights
-from tpt_fast.cache import key_of
-from tpt_fast.device import Device, find_device
 from tpt_fast.errors import SettingsError
-from tpt_fast.files import pictures_in
-from tpt_fast.linear import QuickLinear
+from tpt_fast.runtime.device import Device, find_device
+from tpt_fast.runtime.linear import QuickLinear
+from tpt_fast.storage.cache import key_of
+from tpt_fast.storage.files import pictures_in
 from tpt_fast.vision.decode import ImageInput
 
 

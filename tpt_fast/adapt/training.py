@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from tpt_fast.errors import SettingsError
 from tpt_fast.methods.base import MAX_VIEWS
-from tpt_fast.methods.label_queue import Plca
+from tpt_fast.methods.propagation.label_queue import Plca
 
 BatchNorm = Literal["frozen", "live"]
 

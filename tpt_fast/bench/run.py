@@ -12,12 +12,12 @@ from PIL import Image
 from tpt_fast.bench import machine
 from tpt_fast.bench.stages import Stopwatch
 from tpt_fast.classifier import Classifier
-from tpt_fast.device import find_device
-from tpt_fast.engine import load_engine
 from tpt_fast.methods import Method, Tpt, describe_method, parse_method
 from tpt_fast.models.source import DEFAULT_MODEL, ModelSource
-from tpt_fast.progress import announced
-from tpt_fast.results import Prediction
+from tpt_fast.pipeline.engine import load_engine
+from tpt_fast.prediction import Prediction
+from tpt_fast.runtime.device import find_device
+from tpt_fast.runtime.progress import announced
 from tpt_fast.stream import Stream
 from tpt_fast.vision.decode import ImageInput, decode, read
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from torch import Tensor
 
-from tpt_fast.device import Device
+from tpt_fast.runtime.device import Device
 from tpt_fast.vision.encoders import Encoder
 from tpt_fast.vision.views import ViewEncoder, ViewFeatures
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from tpt_fast.results import Prediction
+from tpt_fast.prediction import Prediction
 from tpt_fast.vision.regions import Region
 
 Kind: TypeAlias = Literal["change", "frame", "offline", "online", "error"]

@@ -11,10 +11,10 @@ import av
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
-from tpt_fast.atomic import replace_file
 from tpt_fast.camera.events import Event
 from tpt_fast.errors import SettingsError
-from tpt_fast.files import file_stem
+from tpt_fast.storage.atomic import replace_file
+from tpt_fast.storage.files import file_stem
 from tpt_fast.vision.decode import Picture
 from tpt_fast.vision.regions import cut
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tpt_fast.cache import key_of
 from tpt_fast.camera.events import Event
 from tpt_fast.camera.feeds import Arrival, Boxes
 from tpt_fast.camera.tracking import Confirmation, Stillness
 from tpt_fast.classifier import Classifier
 from tpt_fast.errors import DamagedStateError, ImageError, SettingsError, StateError
-from tpt_fast.files import file_stem
-from tpt_fast.results import Prediction
+from tpt_fast.prediction import Prediction
+from tpt_fast.storage.cache import key_of
+from tpt_fast.storage.files import file_stem
 from tpt_fast.stream import Stream
 from tpt_fast.vision.decode import Picture
 from tpt_fast.vision.regions import Region, check_region, cut

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from tpt_fast.camera.addresses import Address, parse_address
 from tpt_fast.camera.feeds import Frame
 from tpt_fast.errors import SourceError
-from tpt_fast.extras import require_extra
+from tpt_fast.runtime.extras import require_extra
 from tpt_fast.vision.decode import ImageInput
 
 CheckedSource: TypeAlias = Address | Iterable[Frame | ImageInput]

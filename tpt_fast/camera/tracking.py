@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch.nn.functional as F
 from torch import Tensor
 
-from tpt_fast.results import Prediction
+from tpt_fast.prediction import Prediction
 
 _CELLS = 32
 _SAMPLES_A_CELL = 8

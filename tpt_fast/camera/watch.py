@@ -17,7 +17,7 @@ from tpt_fast.camera.scene import Rules, Scene
 from tpt_fast.camera.sources import CheckedSource, Source, name_sources
 from tpt_fast.classifier import Classifier
 from tpt_fast.errors import ImageError, SettingsError
-from tpt_fast.text.labels import Label
+from tpt_fast.labels.names import Label
 from tpt_fast.vision.crops import Fit
 from tpt_fast.vision.decode import read
 from tpt_fast.vision.regions import Region, check_region

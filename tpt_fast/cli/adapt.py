@@ -19,7 +19,7 @@ from tpt_fast.cli.options import (
     typed,
 )
 from tpt_fast.cli.output import Column, row_writer
-from tpt_fast.files import pictures_in
+from tpt_fast.storage.files import pictures_in
 
 if TYPE_CHECKING:
     from tpt_fast.adapt.network import Network
@@ -69,7 +69,7 @@ def adapt(folders: tuple[str, ...], out: Path, task: str, form: str, **options: 
 
     from tpt_fast import adapt as adaptation
     from tpt_fast.adapt.checkpoint import remove_checkpoint
-    from tpt_fast.bundle import check_destination
+    from tpt_fast.pipeline.bundle import check_destination
 
     check_destination(out)
     is_clip = task == "classification" or (task == "segmentation" and not options["model"].startswith("deeplab"))

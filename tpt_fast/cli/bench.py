@@ -8,7 +8,7 @@ import click
 
 from tpt_fast.cli.options import classifier_arguments, format_option, labels_option, method_option, model_options
 from tpt_fast.cli.output import Row, printable, row_writer
-from tpt_fast.files import pictures_in
+from tpt_fast.storage.files import pictures_in
 
 _MADE_UP_FRAMES = 8
 
@@ -31,7 +31,7 @@ def bench(pictures: tuple[str, ...], labels: str | None, size: str, form: str, *
     start = time.perf_counter()
     from tpt_fast.bench.inputs import made_up_frame, made_up_labels
     from tpt_fast.bench.run import run_benchmark
-    from tpt_fast.text.labels import MAX_LABELS
+    from tpt_fast.labels.names import MAX_LABELS
     from tpt_fast.vision.decode import MAX_PIXELS
 
     import_seconds = time.perf_counter() - start

@@ -23,10 +23,10 @@ from tpt_fast.cli.options import (
 )
 from tpt_fast.cli.output import NO_LABEL, Column, Row, row_writer, widest
 from tpt_fast.cli.signals import stopping_on_signals
-from tpt_fast.files import find_pictures
+from tpt_fast.storage.files import find_pictures
 
 if TYPE_CHECKING:
-    from tpt_fast.predictor import Predictor
+    from tpt_fast.pipeline.predictor import Predictor
 
 
 @click.command()
@@ -57,9 +57,9 @@ def classify(
     execute = executor(address, workers, settings["device"])
 
     from tpt_fast.cluster.rows import cluster_rows
-    from tpt_fast.progress import progress
-    from tpt_fast.results import ROW_FIELDS
-    from tpt_fast.rows import row_starts, rows_of
+    from tpt_fast.jobs.rows import row_starts, rows_of
+    from tpt_fast.prediction import ROW_FIELDS
+    from tpt_fast.runtime.progress import progress
 
     readable, failures = [source for source, problem in found if not problem], 0
     with ExitStack() as stack:

@@ -17,7 +17,7 @@ from tpt_fast.cli.options import (
     ray_options,
 )
 from tpt_fast.cli.output import Column, Row, printable, row_writer
-from tpt_fast.extras import missing_modules
+from tpt_fast.runtime.extras import missing_modules
 
 
 @click.command("eval")
@@ -87,8 +87,8 @@ def evaluate(
         stream += orders.arrange(samples[half - 1 :: 2] if half else samples, seed=seed, **order)
 
     from tpt_fast.evaluate import metrics, run
+    from tpt_fast.jobs.records import RecordFile
     from tpt_fast.methods import describe_method
-    from tpt_fast.records import RecordFile
 
     methods = methods or ("ensemble", describe_method(arguments.pop("method", "fast")))
     title, total = "+".join(folder.resolve().name for folder in folders), sum(sample.scored for sample in stream)
@@ -111,7 +111,7 @@ def evaluate(
 
 
 def _save(summaries: Sequence[Row], records: Mapping[str, Any], title: str, out: Path) -> None:
-    from tpt_fast.atomic import replace_file
+    from tpt_fast.storage.atomic import replace_file
 
     replace_file(out / "summary.json", json.dumps(summaries, indent=2).encode())
     click.echo(f"{printable(title)}. Records are in {out}.", err=True)

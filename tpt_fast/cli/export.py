@@ -26,8 +26,8 @@ def export(out: Path, gpu: bool | None, **settings: Any) -> None:
     """Write the model, labels and settings to a folder that runs with no network: see --bundle."""
     arguments = classifier_arguments(settings)
 
-    from tpt_fast.bundle import check_destination
     from tpt_fast.classifier import Classifier
+    from tpt_fast.pipeline.bundle import check_destination
 
     check_destination(out)
     Classifier(**arguments).export(out, gpu=gpu)

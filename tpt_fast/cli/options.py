@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from tpt_fast.extras import require_extra
+from tpt_fast.runtime.extras import require_extra
 
 if TYPE_CHECKING:
-    from tpt_fast.jobs import Executor
+    from tpt_fast.jobs.executor import Executor
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -64,7 +64,7 @@ def executor(address: str | None, workers: int | None, device: str) -> "Executor
     if address is None:
         if workers:
             raise click.UsageError("--workers needs --ray")
-        from tpt_fast.jobs import in_this_process
+        from tpt_fast.jobs.executor import in_this_process
 
         return in_this_process
     require_extra("ray")
@@ -148,8 +148,8 @@ def model_options(command: Command) -> Command:
 
 def classifier_arguments(options: dict[str, Any]) -> dict[str, Any]:
     """`Classifier`'s arguments from the shared options. Those that were typed win over a bundle's."""
+    from tpt_fast.labels.files import read_labels
     from tpt_fast.models.source import ModelSource
-    from tpt_fast.text.label_files import read_labels
 
     arguments = dict(options)
     bundle, labels = arguments.pop("bundle"), arguments.pop("labels")
@@ -161,7 +161,7 @@ def classifier_arguments(options: dict[str, Any]) -> dict[str, Any]:
     if bundle is None:
         return arguments | {"model": ModelSource.parse(arguments["model"])}
 
-    from tpt_fast.bundle import read_bundle
+    from tpt_fast.pipeline.bundle import read_bundle
 
     return read_bundle(bundle, typed(arguments))
 

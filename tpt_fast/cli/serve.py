@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from tpt_fast.cli.options import classifier_arguments, labels_option, method_option, model_options, threshold_options
-from tpt_fast.extras import require_extra
+from tpt_fast.runtime.extras import require_extra
 
 
 @click.command()

@@ -20,7 +20,7 @@ from tpt_fast.cli.options import (
     top_option,
 )
 from tpt_fast.cli.signals import stopping_on_signals
-from tpt_fast.extras import require_extra
+from tpt_fast.runtime.extras import require_extra
 
 
 def _pairs(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:

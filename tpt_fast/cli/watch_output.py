@@ -13,8 +13,8 @@ from tpt_fast.camera.events import Event
 from tpt_fast.camera.recording import AnnotatedVideo, clock_time, save_snapshot
 from tpt_fast.classifier import Classifier
 from tpt_fast.cli.output import NO_LABEL, Column, Row, printable, row_writer, widest
-from tpt_fast.files import file_stem
-from tpt_fast.results import ROW_FIELDS
+from tpt_fast.prediction import ROW_FIELDS
+from tpt_fast.storage.files import file_stem
 
 _FIELDS = (
     "event",

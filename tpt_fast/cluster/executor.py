@@ -9,7 +9,7 @@ from typing import Any
 
 from tpt_fast.cluster.connection import connected
 from tpt_fast.errors import SettingsError, TptFastError
-from tpt_fast.jobs import Worker
+from tpt_fast.jobs.executor import Worker
 
 _CPUS_A_WORKER = 2
 _LARGEST_SHARE = 64  # items in one task: what a lost worker costs

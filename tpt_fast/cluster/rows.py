@@ -5,13 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tpt_fast.cache import cache_root, key_of
 from tpt_fast.classifier import Classifier
-from tpt_fast.files import file_stamp
-from tpt_fast.jobs import Executor, job_key
+from tpt_fast.jobs.executor import Executor, job_key
+from tpt_fast.jobs.records import RecordFile
+from tpt_fast.jobs.rows import rows_of
 from tpt_fast.methods import DEFAULT_METHOD, has_memory
-from tpt_fast.records import RecordFile
-from tpt_fast.rows import rows_of
+from tpt_fast.storage.cache import cache_root, key_of
+from tpt_fast.storage.files import file_stamp
 from tpt_fast.vision.regions import Region
 
 Rows = list[dict[str, Any]]

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 
-from tpt_fast.cache import cache_root
-from tpt_fast.extras import EXTRAS, missing_modules
+from tpt_fast.runtime.extras import EXTRAS, missing_modules
+from tpt_fast.storage.cache import cache_root
 
 
 @dataclass
@@ -54,7 +54,7 @@ def gather_facts(bundle: Path | None) -> Facts:
 
         facts.ort_gpu_error = _failure(lambda: check_provider("CUDAExecutionProvider", 0))
     if bundle:
-        from tpt_fast.bundle import read_bundle
+        from tpt_fast.pipeline.bundle import read_bundle
 
         facts.bundle_error = _failure(lambda: read_bundle(bundle, {}))
     return facts

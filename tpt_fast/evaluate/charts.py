@@ -8,9 +8,9 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from tpt_fast.atomic import replace_file
 from tpt_fast.evaluate.metrics import calibration_error, score_bins
-from tpt_fast.records import Record
+from tpt_fast.jobs.records import Record
+from tpt_fast.storage.atomic import replace_file
 
 
 def new_chart(title: str, x_label: str, y_label: str) -> tuple[Figure, Axes]:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import xxhash
 
 from tpt_fast.errors import LabelError, SettingsError
-from tpt_fast.files import file_stamp, pictures_under
-from tpt_fast.text.labels import Labels
+from tpt_fast.labels.names import Labels
+from tpt_fast.storage.files import file_stamp, pictures_under
 
 
 class Sample(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tpt_fast.records import Record
+from tpt_fast.jobs.records import Record
 
 CALIBRATION_BINS = 15
 

@@ -6,15 +6,15 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from tpt_fast.cache import key_of
 from tpt_fast.errors import ImageError
 from tpt_fast.evaluate.dataset import Sample
 from tpt_fast.evaluate.trials import Outcome, Trial, TrialRunner
-from tpt_fast.files import file_stamp
-from tpt_fast.jobs import Executor, in_this_process, job_key
+from tpt_fast.jobs.executor import Executor, in_this_process, job_key
+from tpt_fast.jobs.records import Record, RecordFile
 from tpt_fast.methods import has_memory
-from tpt_fast.progress import progress
-from tpt_fast.records import Record, RecordFile
+from tpt_fast.runtime.progress import progress
+from tpt_fast.storage.cache import key_of
+from tpt_fast.storage.files import file_stamp
 
 BASELINE = "zero-shot"
 

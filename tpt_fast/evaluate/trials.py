@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tpt_fast.classifier import Classifier
-from tpt_fast.engine import load_engine
 from tpt_fast.errors import ImageError
 from tpt_fast.evaluate.dataset import Sample
-from tpt_fast.evaluate.feature_cache import FeatureCache
-from tpt_fast.records import Record
-from tpt_fast.results import Prediction
+from tpt_fast.jobs.feature_cache import FeatureCache
+from tpt_fast.jobs.records import Record
+from tpt_fast.pipeline.engine import load_engine
+from tpt_fast.prediction import Prediction
 from tpt_fast.stream import Stream
 from tpt_fast.vision.decode import Picture, read
 

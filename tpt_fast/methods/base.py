@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from tpt_fast.errors import SettingsError
-from tpt_fast.text.label_set import LabelSet
+from tpt_fast.labels.label_set import LabelSet
 from tpt_fast.vision.crops import RandomCrops, ViewPlan
 from tpt_fast.vision.pictures import Pictures
 

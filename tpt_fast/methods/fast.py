@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from tpt_fast.labels.label_set import LabelSet
+from tpt_fast.labels.tuning import contest_step
 from tpt_fast.methods.base import Answerer, Answers, Method
 from tpt_fast.methods.zero_shot import best_text
-from tpt_fast.text.label_set import LabelSet
-from tpt_fast.text.step import contest_step
 from tpt_fast.vision.crops import ViewPlan, WholeMirrored
 from tpt_fast.vision.pictures import Pictures
 from tpt_fast_kernels.specs import AdamW, Loss

@@ -7,13 +7,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tpt_fast.labels.label_set import LabelSet
+from tpt_fast.labels.tuning import contest_step
 from tpt_fast.methods.base import MAX_VIEWS, Answers
 from tpt_fast.methods.calibration import calibrated_scores
-from tpt_fast.methods.label_queue import LabelQueue, Plca
 from tpt_fast.methods.memory import Memory, MemoryMethod, check_finite
+from tpt_fast.methods.propagation.label_queue import LabelQueue, Plca
 from tpt_fast.methods.zero_shot import best_text
-from tpt_fast.text.label_set import LabelSet
-from tpt_fast.text.step import contest_step
 from tpt_fast.vision.crops import SimpAug, ViewPlan
 from tpt_fast.vision.pictures import Pictures
 from tpt_fast_kernels.specs import AdamW

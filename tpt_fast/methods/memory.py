@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from tpt_fast.errors import DeviceError, StateError
+from tpt_fast.labels.label_set import LabelSet
 from tpt_fast.methods.base import Answerer, Answers, Method
-from tpt_fast.text.label_set import LabelSet
 from tpt_fast.vision.pictures import Pictures
 
 MAX_ENTRIES = 100_000

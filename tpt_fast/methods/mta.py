@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tpt_fast.labels.label_set import LabelSet
 from tpt_fast.methods.base import Answerer, Answers, ManyViews
-from tpt_fast.text.label_set import LabelSet
 from tpt_fast.vision.pictures import Pictures
 
 _ROUNDS = 5

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from tpt_fast.labels.label_set import LabelSet
 from tpt_fast.methods.base import Answers
 from tpt_fast.methods.fast import Fast
 from tpt_fast.methods.memory import MAX_ENTRIES, Memory, MemoryMethod, check_finite, check_room
-from tpt_fast.methods.transduction import correction
+from tpt_fast.methods.propagation.transduction import correction
 from tpt_fast.methods.zero_shot import best_text
-from tpt_fast.text.label_set import LabelSet
 from tpt_fast.vision.pictures import Pictures
 
 _CALIBRATION = 0.85  # neighbours are not independent witnesses, so their agreement overstates

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from tpt_fast.labels.label_set import LabelSet
 from tpt_fast.methods.base import Answers
 from tpt_fast.methods.calibration import calibrated_scores
 from tpt_fast.methods.memory import Memory, MemoryMethod, check_finite
 from tpt_fast.methods.zero_shot import best_text
-from tpt_fast.text.label_set import LabelSet
 from tpt_fast.vision.pictures import Pictures
 
 _LIKELY = 0.03

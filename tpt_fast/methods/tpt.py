@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from tpt_fast.labels.label_set import LabelSet
 from tpt_fast.methods.base import Answerer, Answers, ConfidentViews, kept_votes
 from tpt_fast.methods.calibration import calibrated_scores
-from tpt_fast.text.label_set import LabelSet
 from tpt_fast.text.packed import ForwardPass
 from tpt_fast.text.step import tune
 from tpt_fast.vision.pictures import Pictures

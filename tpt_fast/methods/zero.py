@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import torch
 
+from tpt_fast.labels.label_set import LabelSet
 from tpt_fast.methods.base import Answerer, Answers, ConfidentViews, kept_votes
 from tpt_fast.methods.calibration import calibrated_scores
-from tpt_fast.text.label_set import LabelSet
 from tpt_fast.vision.pictures import Pictures
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from tpt_fast.labels.label_set import LabelSet
 from tpt_fast.methods.base import Answerer, Answers, Method
-from tpt_fast.text.label_set import LabelSet
 from tpt_fast.vision.pictures import Pictures
 
 # The seven that OpenAI found best on ImageNet (CLIP repository, MIT licence). The user's prompt is the eighth.

@@ -15,13 +15,13 @@ from open_clip.transformer import QuickGELU
 from safetensors import SafetensorError
 from safetensors.torch import save_file
 
-from tpt_fast import cache
-from tpt_fast.device import DTYPES
 from tpt_fast.errors import ModelError
 from tpt_fast.models.manifest import GRAPH_FILE, TEXT_FILE, Manifest
 from tpt_fast.models.original import load_original, load_tokenizer, save_original, text_tower, text_weights
 from tpt_fast.models.source import ModelSource
 from tpt_fast.models.store import ORIGINAL, TEXT
+from tpt_fast.runtime.device import DTYPES
+from tpt_fast.storage import cache
 from tpt_fast_export.int8 import Int8Ops, smooth_outliers
 from tpt_fast_export.ops import FusedAttentionOps, FusedOps, PlainOps
 from tpt_fast_export.tower import inference_tower, is_standard_vit

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tpt_fast.cache import checksum, key_of
 from tpt_fast.errors import ModelError
+from tpt_fast.storage.cache import checksum, key_of
 
 DEFAULT_MODEL = "ViT-B-16"
 RANDOM_TAG = "random"

@@ -12,11 +12,11 @@ from pathlib import Path
 from safetensors import safe_open
 from torch import Tensor
 
-from tpt_fast import cache
 from tpt_fast.errors import ModelError
 from tpt_fast.models.manifest import GRAPH_FILE, LABEL_FEATURES_FILE, TEXT_FILE, Manifest
 from tpt_fast.models.source import ModelSource
-from tpt_fast.progress import announced
+from tpt_fast.runtime.progress import announced
+from tpt_fast.storage import cache
 
 TEXT = "text"
 ORIGINAL = "original"

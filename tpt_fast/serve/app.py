@@ -18,6 +18,8 @@ from starlette.exceptions import HTTPException
 from tpt_fast import __version__
 from tpt_fast.classifier import Classifier
 from tpt_fast.errors import ImageError, LabelError, SettingsError, TptFastError
+from tpt_fast.labels.files import label_lines
+from tpt_fast.labels.names import Labels
 from tpt_fast.methods import METHODS, describe_method, parse_method
 from tpt_fast.serve import uploads
 from tpt_fast.serve.explanation import explain
@@ -25,8 +27,6 @@ from tpt_fast.serve.guards import check_caller
 from tpt_fast.serve.metrics import Metrics
 from tpt_fast.serve.service import Busy, Service, Slots
 from tpt_fast.stream import Stream
-from tpt_fast.text.label_files import label_lines
-from tpt_fast.text.labels import Labels
 
 _PAGE = Path(__file__).parent / "page"
 _PAGE_POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'"

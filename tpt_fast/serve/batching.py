@@ -6,8 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import NamedTuple
 
-from tpt_fast.predictor import Predictor
-from tpt_fast.results import Prediction
+from tpt_fast.pipeline.predictor import Predictor
+from tpt_fast.prediction import Prediction
 
 
 class _Job(NamedTuple):

@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from tpt_fast.predictor import Predictor
-from tpt_fast.results import Prediction
+from tpt_fast.pipeline.predictor import Predictor
+from tpt_fast.prediction import Prediction
 from tpt_fast.vision.crops import clean_view
 from tpt_fast_kernels.specs import Crop
 

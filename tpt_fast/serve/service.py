@@ -9,12 +9,12 @@ from cachetools import LRUCache
 
 from tpt_fast.classifier import Classifier
 from tpt_fast.errors import SettingsError
+from tpt_fast.labels.names import Labels
 from tpt_fast.methods import METHODS, Method, has_memory
-from tpt_fast.predictor import Predictor
-from tpt_fast.results import Prediction
+from tpt_fast.pipeline.predictor import Predictor
+from tpt_fast.prediction import Prediction
 from tpt_fast.serve.batching import Batcher
 from tpt_fast.stream import Stream
-from tpt_fast.text.labels import Labels
 
 MAX_STREAMS = 64
 

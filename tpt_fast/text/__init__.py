@@ -1,1 +1,1 @@
-"""Labels to features, and the prompt step."""
+"""The text tower, and the prompt step."""

@@ -1,15 +1,12 @@
 """Templates, and the token sequences that they make of labels."""
 
 import os
-from collections.abc import Sequence
 from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
-from tpt_fast.errors import LabelError, SettingsError
-from tpt_fast.text.labels import Labels
-from tpt_fast.text.tokenizer import Tokenizer
+from tpt_fast.errors import SettingsError
 
 DEFAULT_TEMPLATE = "a photo of a {}."
 
@@ -18,8 +15,6 @@ Tokens: TypeAlias = tuple[int, ...]
 
 Phrasings: TypeAlias = tuple[Tokens, ...]
 """The prompts of one label."""
-
-_MAX_LABEL_CHARACTERS = 2000  # no label this long fits, and tokenising takes quadratic time
 
 
 def slot(row: int) -> int:
@@ -32,23 +27,6 @@ def split_template(template: str) -> tuple[str, str]:
         raise SettingsError(f"a prompt needs exactly one {{}} for the label, as in {DEFAULT_TEMPLATE!r}: {template!r}")
     before, _, after = template.partition("{}")
     return before, after
-
-
-def tokenize(labels: Labels, lead: Sequence[int], after: str, tokenizer: Tokenizer, limit: int) -> list[Phrasings]:
-    """For each phrasing of each label: the tokens `lead`, the phrasing, and the words `after`."""
-    if len(lead) + len(tokenizer.encode(after)) + 2 >= limit:
-        raise SettingsError(f"the prompt leaves no room for a label in the model's {limit} tokens")
-
-    def prompt_of(index: int, name: str) -> Tokens:
-        words = name[:_MAX_LABEL_CHARACTERS].replace("_", " ") + after
-        prompt = (tokenizer.start, *lead, *tokenizer.encode(words), tokenizer.end)
-        if len(prompt) > limit or len(name) > _MAX_LABEL_CHARACTERS:
-            raise LabelError(
-                f"{labels.origin(index)} is too long: with its prompt it must fit in {limit} tokens ({name[:40]!r}...)"
-            )
-        return prompt
-
-    return [tuple(prompt_of(index, name) for name in names) for index, names in enumerate(labels.phrasings)]
 
 
 def read_coop_context(path: str | os.PathLike[str], width: int) -> Tensor:

@@ -13,9 +13,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tpt_fast.device import Device
-from tpt_fast.linear import linear
 from tpt_fast.models.manifest import Manifest
+from tpt_fast.runtime.device import Device
+from tpt_fast.runtime.linear import linear
 from tpt_fast.text.packing import Tree
 from tpt_fast.text.prompts import slot
 

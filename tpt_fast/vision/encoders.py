@@ -6,9 +6,9 @@ from typing import Literal, Protocol, TypeAlias, get_args
 import torch
 from torch import Tensor
 
-from tpt_fast.device import Device
 from tpt_fast.errors import DeviceError, ModelError, SettingsError
 from tpt_fast.models.store import ModelFiles, graph_part
+from tpt_fast.runtime.device import Device
 
 Backend: TypeAlias = Literal["auto", "onnxruntime", "tensorrt", "torch"]
 

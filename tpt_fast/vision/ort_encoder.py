@@ -12,11 +12,11 @@ import onnxruntime
 import torch
 from torch import Tensor
 
-from tpt_fast.cache import cache_root
-from tpt_fast.device import Device
 from tpt_fast.errors import DeviceError
 from tpt_fast.models.store import ModelFiles, graph_part
-from tpt_fast.progress import announced
+from tpt_fast.runtime.device import Device
+from tpt_fast.runtime.progress import announced
+from tpt_fast.storage.cache import cache_root
 
 _CPU, _CUDA, _TENSORRT = "CPUExecutionProvider", "CUDAExecutionProvider", "TensorrtExecutionProvider"
 _NAMES = {_CPU: "onnxruntime-cpu", _CUDA: "onnxruntime-cuda", _TENSORRT: "tensorrt"}

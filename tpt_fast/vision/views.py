@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from tpt_fast.device import Device
+from tpt_fast.runtime.device import Device
 from tpt_fast.vision.augmix import augmix, draw_recipe
 from tpt_fast.vision.crops import View
 from tpt_fast.vision.encoders import Encoder, max_batch

@@ -4,9 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import blotches
-from tpt_fast import Classifier, Label, cache
-from tpt_fast.text.feature_store import stored_features
-from tpt_fast.text.label_set import LabelSet
+from tpt_fast import Classifier, Label
+from tpt_fast.labels.label_set import LabelSet
+from tpt_fast.storage import cache
+from tpt_fast.storage.feature_store import stored_features
 from tpt_fast.vision.views import ViewEncoder
 
 

@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 import torch
 
-from tpt_fast.cache import checksum, key_of
-from tpt_fast.files import file_stamp
+from tpt_fast.labels.names import Labels
 from tpt_fast.models.source import DEFAULT_MODEL, ModelSource
-from tpt_fast.text.labels import Labels
+from tpt_fast.storage.cache import checksum, key_of
+from tpt_fast.storage.files import file_stamp
 
 Worker: TypeAlias = Callable[[Sequence[Any]], Iterator[Any]]
 """Gives one result for each item. A call starts with an empty memory."""
@@ -29,7 +29,7 @@ def job_key(arguments: dict[str, Any]) -> str:
     model, labels = arguments.get("model", DEFAULT_MODEL), Labels.of(arguments["labels"])
     files = [arguments.get("coop"), *(example for examples in labels.examples for example in examples)]
     return key_of(
-        [checksum(path) for path in sorted(Path(__file__).parent.rglob("*.py"))],
+        [checksum(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))],
         (ModelSource.parse(model) if isinstance(model, str) else model).key,
         [labels, labels.phrasings, list(map(len, labels.examples))],
         [file_stamp(path) for path in files if isinstance(path, str | os.PathLike)],

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
-from tpt_fast import cache
+from tpt_fast.storage import cache
 
 _KEYS, _FEATURES = "keys", "features"
 _STORED_LISTS = 32

@@ -10,8 +10,8 @@ from pathlib import Path
 import xxhash
 from filelock import FileLock
 
-from tpt_fast.atomic import new_folder, remove_lock
-from tpt_fast.files import file_stamp
+from tpt_fast.storage.atomic import new_folder, remove_lock
+from tpt_fast.storage.files import file_stamp
 
 SEAL = "seal.json"
 

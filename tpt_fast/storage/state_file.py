@@ -9,8 +9,8 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from tpt_fast.atomic import replace_file
 from tpt_fast.errors import DamagedStateError, StateError
+from tpt_fast.storage.atomic import replace_file
 
 VERSION = 1
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tpt_fast.errors import ImageError
-from tpt_fast.predictor import Predictor
+from tpt_fast.pipeline.predictor import Predictor
 from tpt_fast.vision.regions import Region
 
 

@@ -8,15 +8,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from tpt_fast import cache
 from tpt_fast.errors import SettingsError
+from tpt_fast.labels.examples import Examples
+from tpt_fast.labels.names import Labels
+from tpt_fast.labels.wording import tokenize
 from tpt_fast.models.store import ModelFiles
-from tpt_fast.progress import progress
-from tpt_fast.text.examples import Examples
-from tpt_fast.text.feature_store import stored_features
-from tpt_fast.text.labels import Labels
+from tpt_fast.runtime.progress import progress
+from tpt_fast.storage import cache
+from tpt_fast.storage.feature_store import stored_features
 from tpt_fast.text.packed import ForwardPass, PackedPrompts
-from tpt_fast.text.prompts import DEFAULT_TEMPLATE, Phrasings, read_coop_context, slot, split_template, tokenize
+from tpt_fast.text.prompts import DEFAULT_TEMPLATE, Phrasings, read_coop_context, slot, split_template
 from tpt_fast.text.tokenizer import Tokenizer
 from tpt_fast.text.tower import TextTower
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 import torch
 from safetensors.torch import load_file
 
-from tpt_fast.device import Device, Precision, find_device
 from tpt_fast.models.source import DEFAULT_MODEL, ModelSource
 from tpt_fast.models.store import ModelFiles
+from tpt_fast.runtime.device import Device, Precision, find_device
 from tpt_fast.text.tower import TextTower
 from tpt_fast.vision.encoders import Backend, likely_graphs, load_draft_encoder, load_encoder
 from tpt_fast.vision.views import Renderer, ViewEncoder, ViewFeatures

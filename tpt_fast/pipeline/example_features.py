@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from tpt_fast.cache import key_of
-from tpt_fast.engine import Engine
 from tpt_fast.errors import ImageError, LabelError
-from tpt_fast.text.examples import Examples
-from tpt_fast.text.feature_store import stored_features
-from tpt_fast.text.labels import Labels
+from tpt_fast.labels.examples import Examples
+from tpt_fast.labels.names import Labels
+from tpt_fast.pipeline.engine import Engine
+from tpt_fast.storage.cache import key_of
+from tpt_fast.storage.feature_store import stored_features
 from tpt_fast.vision.crops import Fit
 from tpt_fast.vision.decode import Picture, pixel_key, read
 from tpt_fast.vision.pictures import Pictures

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tpt_fast.cache import cache_root
-from tpt_fast.engine import Engine
+from tpt_fast.pipeline.engine import Engine
+from tpt_fast.storage.cache import cache_root
 from tpt_fast.vision.decode import pixel_key
 from tpt_fast.vision.encoders import max_batch
 from tpt_fast.vision.views import Request, ViewFeatures

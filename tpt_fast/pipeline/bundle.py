@@ -12,17 +12,18 @@ from typing import Any
 from PIL import Image
 from safetensors.torch import save
 
-from tpt_fast import __version__, atomic
-from tpt_fast.cache import SEAL, checksum, key_of
-from tpt_fast.device import find_device
+from tpt_fast import __version__
 from tpt_fast.errors import BundleError, ModelError, SettingsError
+from tpt_fast.labels.label_set import LabelSet
+from tpt_fast.labels.names import Label, Labels
 from tpt_fast.methods import Method, build_method, method_name
 from tpt_fast.models.manifest import LABEL_FEATURES_FILE
 from tpt_fast.models.source import ModelSource
 from tpt_fast.models.store import ORIGINAL, TEXT, ModelFiles, graph_part
-from tpt_fast.settings import Settings
-from tpt_fast.text.label_set import LabelSet
-from tpt_fast.text.labels import Label, Labels
+from tpt_fast.pipeline.settings import Settings
+from tpt_fast.runtime.device import find_device
+from tpt_fast.storage import atomic
+from tpt_fast.storage.cache import SEAL, checksum, key_of
 from tpt_fast.vision.decode import decode
 
 VERSION = 1

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from PIL import Image
 
-from tpt_fast.engine import Engine
 from tpt_fast.errors import DeviceError, ImageError, SettingsError
+from tpt_fast.labels.label_set import LabelSet
+from tpt_fast.labels.names import Labels
 from tpt_fast.methods.base import MAX_VIEWS, Answerer, Answers, Method
-from tpt_fast.results import Prediction
-from tpt_fast.settings import Settings
-from tpt_fast.text.label_set import LabelSet
-from tpt_fast.text.labels import Labels
+from tpt_fast.pipeline.engine import Engine
+from tpt_fast.pipeline.settings import Settings
+from tpt_fast.prediction import Prediction
 from tpt_fast.vision import prefetch
 from tpt_fast.vision.crops import Framing
 from tpt_fast.vision.decode import Color, ImageInput, Picture, read

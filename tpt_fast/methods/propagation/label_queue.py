@@ -10,9 +10,9 @@ from torch import Tensor
 
 from tpt_fast.methods.base import Checked
 from tpt_fast.methods.memory import MAX_ENTRIES, check_room
-from tpt_fast.methods.neighbours import NeighbourQueue
-from tpt_fast.methods.plca import Distance, affinities, propagate
-from tpt_fast.methods.transduction import evenness
+from tpt_fast.methods.propagation.neighbours import NeighbourQueue
+from tpt_fast.methods.propagation.plca import Distance, affinities, propagate
+from tpt_fast.methods.propagation.transduction import evenness
 
 Balance = Literal["adaptive", "full", "none"]
 Remember = Literal["predicted", "corrected"]

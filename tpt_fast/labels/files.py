@@ -10,8 +10,8 @@ from pathlib import Path
 import webencodings
 
 from tpt_fast.errors import ImageError, LabelError
-from tpt_fast.files import pictures_in
-from tpt_fast.text.labels import MAX_LABELS, Label, Labels, clean
+from tpt_fast.labels.names import MAX_LABELS, Label, Labels, clean
+from tpt_fast.storage.files import pictures_in
 
 MAX_FILE_BYTES = 16 * 2**20
 

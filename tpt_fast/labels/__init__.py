@@ -1,0 +1,1 @@
+"""Labels: their names, files, examples and features."""

@@ -1,0 +1,1 @@
+"""The numerics of spreading labels over pictures that look alike."""

@@ -1,0 +1,1 @@
+"""What joins a model, labels and a method into a classifier."""

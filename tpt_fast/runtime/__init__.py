@@ -1,0 +1,1 @@
+"""The device that work runs on, and what every long job needs."""

@@ -1,0 +1,1 @@
+"""Atomic writes, the cache, and the file formats that users keep."""
