@@ -1,6 +1,5 @@
 import io
 import struct
-import zlib
 
 import numpy as np
 import pillow_heif
@@ -9,17 +8,14 @@ import tifffile
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 
+from tests.support import run_python
+from tests.vision.files import exif_of, png_chunk, saved, tiff
 from tpt_fast.errors import ImageError, SettingsError
-from tpt_fast.vision.decode import decode, read
+from tpt_fast.vision.decode import decode, read, upright
 
 PICTURE = np.random.default_rng(0).integers(0, 256, (6, 9, 3), dtype=np.uint8)
-
-
-def saved(image, kind, **options):
-    image.save(buffer := io.BytesIO(), kind, **options)
-    return buffer.getvalue()
 
 
 def distance(first, second):
@@ -27,11 +23,8 @@ def distance(first, second):
 
 
 def png_header(width, height):
-    def chunk(kind, body):
-        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-
     header = struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0)
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", b"")
+    return b"\x89PNG\r\n\x1a\n" + png_chunk(b"IHDR", header) + png_chunk(b"IDAT", b"")
 
 
 @pytest.mark.parametrize(
@@ -102,7 +95,7 @@ def test_transparency_lies_over_white(level, alpha):
 def test_strips_join_up(mode, monkeypatch):
     image = Image.fromarray(np.dstack([PICTURE, PICTURE[..., 0]])).convert(mode)
     whole = decode(image)
-    monkeypatch.setattr("tpt_fast.vision.decode._STRIP_PIXELS", 40)
+    monkeypatch.setattr("tpt_fast.vision.decode.picture._STRIP_PIXELS", 40)
     assert decode(image).equal(whole)
 
 
@@ -116,6 +109,16 @@ def test_heic(photos):
     image = Image.open(photos["cat"])
     pillow_heif.from_pillow(image).save(buffer := io.BytesIO(), quality=90)
     assert distance(buffer.getvalue(), image) < 3
+
+
+def test_heic_needs_no_encoder_and_leaves_the_hosts_plugins_alone(tmp_path):
+    turned = Image.fromarray(PICTURE).resize((96, 64))
+    pillow_heif.from_pillow(turned).save(tmp_path / "a.hif", exif=exif_of(6).tobytes())
+    script = (
+        "import sys; from PIL import Image; from tpt_fast.vision.decode import read;"
+        "print(read(sys.argv[1]).size, 'pillow_heif' in sys.modules, 'HEIF' in Image.OPEN)"
+    )
+    assert run_python("-c", script, tmp_path / "a.hif").stdout == "(64, 96) False False\n"
 
 
 def test_every_sample_file_gives_a_picture(shared):
@@ -146,8 +149,7 @@ def test_sample_files_look_like_their_twins(shared):
 @pytest.mark.parametrize("bits", [10, 16])
 def test_deep_colour_fills_the_range(options, bits):
     deep = (PICTURE / 255 * (2**bits - 1)).round().astype(np.uint16)
-    tifffile.imwrite(buffer := io.BytesIO(), deep, photometric="rgb", **options)
-    np.testing.assert_array_equal(decode(buffer.getvalue()), PICTURE)
+    np.testing.assert_array_equal(decode(tiff(deep, photometric="rgb", **options)), PICTURE)
 
 
 @pytest.mark.parametrize(("orientation", "size"), [(1, (1001, 403)), (6, (403, 1001))])
@@ -159,3 +161,67 @@ def test_a_large_jpeg_is_reduced_and_keeps_its_size(photos, orientation, size):
     assert reduced.size == whole.size == size
     assert sorted(reduced.pixels.shape) == [3, 101, 251]  # one more halving would leave under three times the view
     assert distance(reduced, whole.reduce(4)) < 3  # turned, the blocks start from the other edge
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_each_orientation_as_pillow_turns_it(orientation, where):
+    data = saved(Image.fromarray(PICTURE), "PNG", exif=exif_of(orientation))
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
+    planar = torch.from_numpy(PICTURE.transpose(2, 0, 1).copy()).to(where).permute(1, 2, 0)  # as a GPU decodes
+    for pixels in (decode(data), upright(planar, orientation)):
+        assert pixels.is_contiguous()
+        np.testing.assert_array_equal(pixels.cpu(), expected)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+def test_other_tags_do_not_matter(kind):
+    # Turned by a quarter, and with text in a GPS tag that should hold a number.
+    main = struct.pack("<H" + "HHII" * 2 + "I", 2, 0x112, 3, 1, 6, 0x8825, 4, 1, 38, 0)
+    odd = b"Exif\0\0II*\0\x08\0\0\0" + main + struct.pack("<HHHI4sI", 1, 6, 2, 4, b"n/a\0", 0)
+    image = Image.fromarray(PICTURE)
+    for exif, clean in ((odd, exif_of(6)), (b"Exif\0\0not a TIFF header", exif_of(1)), (exif_of(9), exif_of(1))):
+        data, expected = saved(image, kind, exif=exif), decode(saved(image, kind, exif=clean))
+        assert decode(data).equal(expected)
+        assert decode(Image.open(io.BytesIO(data))).equal(expected)
+
+
+@pytest.mark.parametrize("color", ["rgb", "bgr"])
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
+@pytest.mark.parametrize("wrap", [np.asarray, torch.from_numpy])
+def test_the_callers_buffer_is_neither_changed_nor_shared(wrap, dtype, color):
+    given = (PICTURE / 255 if dtype == np.float32 else PICTURE).astype(dtype)
+    pixels = decode(wrap(buffer := given.copy()), color)
+    np.testing.assert_array_equal(buffer, given)
+    buffer[:] = 0
+    np.testing.assert_array_equal(pixels, PICTURE[..., ::-1] if color == "bgr" else PICTURE)
+
+
+def with_thumbnail(**options):
+    with tifffile.TiffWriter(buffer := io.BytesIO()) as writer:
+        writer.write(PICTURE[:2, :2], photometric="rgb", subfiletype=1, **options)
+        writer.write(PICTURE, photometric="rgb")
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        with_thumbnail(extratags=[(50706, "B", 4, (1, 4, 0, 0))]),
+        with_thumbnail(subifds=1),
+        tiff(PICTURE[..., 0], photometric="cfa", byteorder=">"),
+        b"II*\0\x10\0\0\0CR\x02\0" + bytes(99),
+        b"\0\0\0\x18ftypcrx " + bytes(99),
+        b"FUJIFILMCCD-RAW " + bytes(99),
+        b"IIRO\x08\0\0\0" + bytes(99),
+        b"IIU\0\x18\0\0\0" + bytes(99),
+    ],
+    ids=["dng", "nef", "pef", "cr2", "cr3", "raf", "orf", "rw2"],
+)
+def test_raw_files_are_refused_as_such(data):
+    with pytest.raises(ImageError, match="raw camera files are not read"):
+        decode(data)
+
+
+def test_a_tiffs_thumbnail_is_passed_over():
+    np.testing.assert_array_equal(decode(with_thumbnail()), PICTURE)
+    np.testing.assert_array_equal(decode(tiff(PICTURE, photometric="rgb", subfiletype=1)), PICTURE)
