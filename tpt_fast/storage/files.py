@@ -1,5 +1,6 @@
 """File names: the pictures that paths, folders and patterns stand for, and names for new files."""
 
+import functools
 import glob
 import os
 import re
@@ -7,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from tpt_fast.errors import ImageError
+from tpt_fast.storage.folders import expand, in_order, once_each, walk
 
-# Only for choosing among a folder's files. A file that is named outright is read whatever its name.
-PICTURE_SUFFIXES = (
-    *(".apng", ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".mpo"),
-    *(".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tga", ".tif", ".tiff", ".webp"),
-)
+# HEIF's suffixes, and other names of JPEG and TIFF.
+_UNKNOWN_TO_PILLOW = (".heic", ".heics", ".heif", ".heifs", ".hif", ".jfi", ".jif", ".pjp", ".pjpeg", ".btf", ".tf8")
+# Pillow knows these and cannot decode them, or needs another program to; and today a .pcd file is a point cloud.
+_NOT_PICTURES = ("BUFR", "EPS", "GRIB", "HDF5", "IPTC", "MPEG", "PALM", "PCD", "PDF", "WMF")
 
 Found = tuple[str, str | None]
 """A path, and what is wrong with it if it leads to no picture."""
@@ -22,15 +23,18 @@ def find_pictures(names: Iterable[str]) -> Iterator[Found]:
     """In the order given, with each folder's and pattern's pictures sorted."""
     for name in names:
         if os.path.isdir(name):
-            yield from list(pictures_under(name)) or [(name, "the folder holds no pictures")]
-        elif os.path.lexists(name) or not glob.has_magic(name):
+            yield from pictures_under(name) or [(name, "the folder holds no pictures")]
+        elif not is_pattern(name):
             yield name, None
         else:
-            matches = sorted(glob.glob(name, recursive=True))
-            found: dict[str, str | None] = {}  # `**` matches a folder and its files too
-            for match in matches:
-                found.update(pictures_under(match) if os.path.isdir(match) else [(match, None)] * _is_picture(match))
-            yield from found.items() or [(name, "no picture matches the pattern")]
+            matches = expand(name)
+            found = dict(pictures_under(*filter(os.path.isdir, matches)))
+            found |= {match: None for match in matches if _is_picture(match) and not os.path.isdir(match)}
+            yield from [(path, found[path]) for path in once_each(found)] or [(name, "no picture matches the pattern")]
+
+
+def is_pattern(name: str) -> bool:
+    return glob.has_magic(name) and not os.path.lexists(name)
 
 
 def pictures_in(*names: str | os.PathLike[str]) -> list[str]:
@@ -42,22 +46,12 @@ def pictures_in(*names: str | os.PathLike[str]) -> list[str]:
     return [path for path, _ in found]
 
 
-def pictures_under(folder: str, above: frozenset[str] = frozenset()) -> Iterator[Found]:
-    """Follows links, except back to a folder above. Hidden files, such as a Mac's `._photo.jpg`, are left out."""
-    real = os.path.realpath(folder)
-    if real in above:
-        return
-    try:
-        with os.scandir(folder) as listing:
-            entries = sorted((entry.path, entry.is_dir()) for entry in listing if not entry.name.startswith("."))
-    except OSError as error:
-        yield folder, error.strerror
-        return
-    for path, is_folder in entries:
-        if is_folder:
-            yield from pictures_under(path, above | {real})
-        elif _is_picture(path):
-            yield path, None
+def pictures_under(*folders: str) -> list[Found]:
+    found = dict[str, str | None]()
+    for listing in walk(*folders):
+        found |= {listing.folder: listing.problem} if listing.problem else {}
+        found |= dict.fromkeys(filter(_is_picture, listing.files))
+    return [(path, found[path]) for path in in_order(found)]
 
 
 def file_stamp(path: str | os.PathLike[str]) -> tuple[int, int] | None:
@@ -75,4 +69,13 @@ def file_stem(*texts: str | None) -> str:
 
 
 def _is_picture(path: str) -> bool:
-    return path.lower().endswith(PICTURE_SUFFIXES)
+    """Only for choosing among a folder's files. A file that is named outright is read whatever its name."""
+    return os.path.splitext(path)[1].lower() in _picture_suffixes()
+
+
+@functools.cache
+def _picture_suffixes() -> set[str]:
+    from PIL import Image
+
+    known = Image.registered_extensions().items()
+    return {suffix for suffix, kind in known if kind not in _NOT_PICTURES}.union(_UNKNOWN_TO_PILLOW)
