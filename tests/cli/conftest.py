@@ -12,7 +12,9 @@ def command(tmp_path, monkeypatch):
     (tmp_path / "labels.txt").write_text("\n".join(LABELS))
 
     def run(name, *arguments):
-        call = [name, "--model", "ViT-B-32", "--device", "cpu", "--labels", "labels.txt", *map(str, arguments)]
+        defaults = {"--model": "ViT-B-32", "--device": "cpu", "--labels": "labels.txt"}
+        call = [name, *(f"{key}={value}" for key, value in defaults.items() if key not in arguments)]
+        call += map(str, arguments)
         return CliRunner().invoke(main, call, catch_exceptions=False)
 
     return run

@@ -9,6 +9,7 @@ import click
 
 from tpt_fast import __version__
 from tpt_fast.cli.adapt import adapt
+from tpt_fast.cli.arguments import Commands
 from tpt_fast.cli.bench import bench
 from tpt_fast.cli.classify import classify
 from tpt_fast.cli.doctor import doctor
@@ -23,7 +24,7 @@ class _WrongCall(click.ClickException):
     exit_code = 2
 
 
-class _Commands(click.Group):
+class _Commands(Commands):
     def invoke(self, context: click.Context) -> Any:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)

@@ -1,6 +1,7 @@
 """Rows on standard output, flushed one by one. Users' text stays text in each format."""
 
 import csv
+import io
 import json
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -53,13 +54,14 @@ def _print_cells(cells: Sequence[str], columns: Sequence[Column], out: TextIO) -
 
 
 def _print_csv(values: Sequence[Any], out: TextIO) -> None:
-    csv.writer(out, lineterminator="\n").writerow(map(_csv_cell, values))
-    out.flush()
+    # The writer quotes a cell's CR and LF only if it ends its rows with both.
+    csv.writer(line := io.StringIO()).writerow(map(_csv_cell, values))
+    print(line.getvalue().removesuffix("\r\n"), file=out, flush=True)
 
 
 def _csv_cell(value: Any) -> Any:
     if isinstance(value, list | dict | bool):
         return json.dumps(value, ensure_ascii=False)
-    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r", "\n")):
         return f"'{value}"  # a spreadsheet would run it as a formula
     return value
