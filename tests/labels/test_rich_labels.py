@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from PIL import Image
 
 from tests.support import blotches, seeded_randn
 from tpt_fast import Classifier, Label, read_labels
@@ -77,6 +78,16 @@ def test_examples_may_be_folders_and_patterns(tmp_path, photos):
     assert read_labels(path).examples == [(folder / "a.png", folder / "b.png"), (folder / "b.png",)]
 
 
+def test_so_may_those_of_a_label_in_python(tmp_path, tiny_engine):
+    for number in range(2):
+        Image.fromarray(blotches(number)).save(tmp_path / f"{number}.png")
+    labels = Classifier([Label("a", examples=[tmp_path]), Label("b", examples=[f"{tmp_path}/1.*"])], tiny_engine).labels
+    assert labels.examples == [(tmp_path / "0.png", tmp_path / "1.png"), (tmp_path / "1.png",)]
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(LabelError, match=r"label 2: .*empty: the folder holds no pictures"):
+        Classifier(["a", Label("b", examples=[tmp_path / "empty"])], tiny_engine)
+
+
 @pytest.mark.parametrize("text", ["{\\rtf1\\ansi\ncat\\\ndog}", '[\n  "cat",\n  "dog"\n]', '["cat"]\n["dog"]'])
 def test_other_formats_are_not_taken_for_labels(tmp_path, text):
     (tmp_path / "labels.txt").write_text(text)
@@ -90,7 +101,7 @@ def test_other_formats_are_not_taken_for_labels(tmp_path, text):
         ("[empty road]\n[car]", "needs quotes"),
         ("[car]\nphrases = ['a']\n[road]", "only phrasings"),
         ("[st.bernard]\n[road]", "label 'st'"),
-        ("[car]\nphrasings = [3]\n[road]", "label 'car' must be text"),
+        ("[car]\nphrasings = [3]\n[road]", "label 'car': phrasings must be a list of texts"),
         ("[car]\nphrasings = 3\n[road]", "must be a list"),
         ("[car]\nexamples = [3]\n[road]", "list of paths"),
         ("[car]\nexamples = ['gone.jpg']\n[road]", r"label 'car': .*gone\.jpg: No such file"),

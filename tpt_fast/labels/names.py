@@ -7,9 +7,11 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tpt_fast.errors import LabelError
+from tpt_fast.errors import ImageError, LabelError
+from tpt_fast.storage.files import pictures_in
 
 if TYPE_CHECKING:
     from tpt_fast.vision.decode import ImageInput
@@ -26,7 +28,7 @@ class Label:
     phrasings: Sequence[str] = ()
     """What the model reads in place of the name."""
     examples: Sequence["ImageInput"] = ()
-    """Pictures of it, framed like those that will be classified. Arrays are RGB."""
+    """Pictures, folders or patterns, framed like the pictures that will be classified. Arrays are RGB."""
 
 
 class Labels(tuple[str, ...]):
@@ -87,7 +89,14 @@ def _checked_label(label: str | Label, origin: str) -> Label:
         if not isinstance(getattr(entry, field), list | tuple):
             raise LabelError(f"{origin}: {field} must be a list, as in {field} = [...]")
     name, *phrasings = (_checked_text(text, origin) for text in (entry.name, *entry.phrasings))
-    return Label(name, phrasings or [name], entry.examples)
+    return Label(name, phrasings or [name], [each for example in entry.examples for each in _pictures(example, origin)])
+
+
+def _pictures(example: "ImageInput", origin: str) -> Sequence["ImageInput"]:
+    try:
+        return list(map(Path, pictures_in(example))) if isinstance(example, str | os.PathLike) else [example]
+    except ImageError as error:
+        raise LabelError(f"{origin}: {error}") from error
 
 
 def _checked_text(text: str, origin: str) -> str:
