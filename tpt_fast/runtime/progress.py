@@ -1,34 +1,64 @@
-"""Progress of long work, on standard error."""
+"""Progress of long work, on standard error, and a way to end it between steps."""
 
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from tqdm import tqdm
 
 _QUIET_SECONDS = 1.0
 _LOG_SECONDS = 30.0
 
+_unwanted = ContextVar[threading.Event | None]("unwanted", default=None)
+
+
+class Cancelled(BaseException):
+    """Not an `Exception`, so that nothing on the way reports it as a failure or works around it."""
+
+
+@contextmanager
+def cancel_scope(unwanted: threading.Event) -> Iterator[None]:
+    """Once `unwanted` is set, work that starts its `progress` in here raises `Cancelled` at its next step."""
+    token = _unwanted.set(unwanted)
+    try:
+        yield
+    finally:
+        _unwanted.reset(token)
+
 
 @contextmanager
 def progress(task: str, total: int, *, bar: bool = True) -> Iterator[Callable[[], object]]:
     """Yields a function to call after each step. Once work is slow, a terminal gets a bar and a log a few lines."""
+    unwanted = _unwanted.get()
+    with _counter(task, total, bar) as count:
+
+        def advance() -> None:
+            if unwanted is not None and unwanted.is_set():
+                raise Cancelled
+            count()
+
+        yield advance
+
+
+@contextmanager
+def _counter(task: str, total: int, bar: bool) -> Iterator[Callable[[], object]]:
     if bar and sys.stderr.isatty():
         with tqdm(desc=task, total=total, delay=_QUIET_SECONDS, leave=False, unit="") as display:
             yield display.update
         return
     done, due = 0, time.monotonic() + _LOG_SECONDS
 
-    def advance() -> None:
+    def count() -> None:
         nonlocal done, due
         done += 1
         if time.monotonic() >= due:
             due = time.monotonic() + _LOG_SECONDS
             print(f"{task}: {done} of {total}", file=sys.stderr, flush=True)
 
-    yield advance
+    yield count
 
 
 @contextmanager
