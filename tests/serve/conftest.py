@@ -4,38 +4,47 @@ from types import SimpleNamespace
 
 import httpx
 import pytest
-import uvicorn
 
-from tests.support import LABELS, wait_until
+from tests.support import LABELS
 from tpt_fast import Classifier
 from tpt_fast.serve.app import create_app
+from tpt_fast.serve.web.server import Server, bound_socket
 
 
 @contextmanager
-def running(classifier, **options):
-    server = uvicorn.Server(uvicorn.Config(create_app(classifier, **options), "127.0.0.1", 0, log_level="warning"))
-    thread = threading.Thread(target=server.run, daemon=True)
-    thread.start()
-    wait_until(lambda: server.started)
-    port = server.servers[0].sockets[0].getsockname()[1]
-    try:
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as client:
-            yield client
-    finally:
-        server.should_exit = True
-        thread.join()
+def running(app):
+    with bound_socket("127.0.0.1", 0) as listener:
+        server = Server(app, listener)
+        thread = threading.Thread(target=server.run, daemon=True)
+        thread.start()
+        try:
+            with httpx.Client(base_url=server.url, timeout=120, trust_env=False) as client:
+                yield client
+        finally:
+            server.stop()
+            thread.join()
 
 
 @pytest.fixture
-def serve():
+def serve_app():
     """Starts a real server on loopback, and gives a client of it."""
     with ExitStack() as stack:
-        yield lambda classifier, **options: stack.enter_context(running(classifier, **options))
+        yield lambda app: stack.enter_context(running(app))
+
+
+@pytest.fixture
+def serve(serve_app):
+    return lambda classifier, **options: serve_app(create_app(classifier, **options))
 
 
 @pytest.fixture
 def client(serve, engine):
     return serve(Classifier(LABELS, engine))
+
+
+@pytest.fixture
+def tiny_client(serve, tiny_engine):
+    return serve(Classifier(LABELS, tiny_engine, "zero-shot"))
 
 
 @pytest.fixture

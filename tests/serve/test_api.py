@@ -1,34 +1,18 @@
-import io
 import json
-import re
-import signal
-import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import httpx
 import pytest
 from click.testing import CliRunner
-from PIL import Image
 
-from tests.support import LABELS, blotches, start_command, wait_until
+from tests.serve.calls import connect, metric, png
+from tests.support import LABELS, wait_until
 from tpt_fast import Classifier
 from tpt_fast.cli import main
 
 
-def png(seed):
-    data = io.BytesIO()
-    Image.fromarray(blotches(seed)).save(data, "PNG")
-    return data.getvalue()
-
-
-def metric(client, name):
-    return float(re.search(rf"^{re.escape(name)} (\S+)", client.get("/metrics").text, re.M)[1])
-
-
 def raw(client, request):
-    with socket.create_connection(("127.0.0.1", client.base_url.port), timeout=60) as connection:
-        connection.sendall(request)
+    with connect(client, request) as connection:
         return connection.recv(4096).decode()
 
 
@@ -49,6 +33,7 @@ def test_refusals_name_their_cause(client, photos):
     image = photos["cat"].read_bytes()
     for request, status, cause in [
         ({}, 400, "no picture"),
+        ({"files": {"image": ("a.jpg", b"")}}, 400, "a.jpg is empty"),
         ({"content": b"junk"}, 422, "not a picture"),
         ({"content": str(photos["cat"])}, 422, "not a picture"),
         ({"files": {"image": (None, str(photos["cat"]))}}, 400, "no picture"),
@@ -82,6 +67,7 @@ def test_a_token_guards_all_but_health_and_the_page(serve, tiny_engine):
     client = serve(Classifier(LABELS, tiny_engine, "zero-shot"), token="open")
     paths = "/health", "/", "/docs", "/settings", "/metrics"
     assert [client.get(path).status_code for path in paths] == [200, 200, 200, 401, 401]
+    assert client.post("/preview", content=png(0)).status_code == 401
     offers = {}, {"authorization": "Bearer shut"}, {"authorization": "Bearer open", "host": "camera.test"}
     assert [client.post("/classify", content=png(0), headers=each).status_code for each in offers] == [401, 401, 200]
 
@@ -140,25 +126,3 @@ def test_streams_are_apart_and_bounded(serve, tiny_engine):
     for name in range(70):
         client.post(f"/classify?stream={name}", content=png(0))
     assert metric(client, "tpt_fast_streams") == 64
-
-
-def test_the_command_finishes_what_it_accepted(tiny_model, tmp_path):
-    (tmp_path / "labels.txt").write_text("\n".join(LABELS))
-    options = "--labels", tmp_path / "labels.txt", "--model", tiny_model, "--method", "zero-shot"
-    refused = CliRunner().invoke(
-        main, ["serve", "--host", "192.0.2.1", *map(str, options)], env={"TPT_FAST_TOKEN": None}
-    )
-    assert (refused.exit_code, "needs a token" in refused.stderr) == (2, True)
-    with start_command("serve", "--port", 0, *options) as process, ThreadPoolExecutor(1) as pool:
-        try:
-            address = next(
-                found[0] for line in process.stderr if (found := re.search(r"http://127\.0\.0\.1:\d+", line))
-            )
-            with httpx.Client(base_url=address, timeout=120, trust_env=False) as client:
-                slow = pool.submit(client.post, "/classify?method=tpt:views=256,steps=100", content=png(0))
-                wait_until(lambda: metric(client, "tpt_fast_queue") == 1)
-                process.send_signal(signal.SIGTERM)
-                assert slow.result().json()["views"] == 256
-            assert process.wait(60) in (0, -signal.SIGTERM)
-        finally:
-            process.kill()

@@ -1,12 +1,12 @@
 """`tpt-fast serve`"""
 
-import socket
 import warnings
 from typing import Any
 
 import click
 
 from tpt_fast.cli.options import classifier_arguments, labels_option, method_option, model_options, threshold_options
+from tpt_fast.cli.signals import stopping_on_signals
 from tpt_fast.runtime.extras import require_extra
 
 
@@ -23,30 +23,18 @@ from tpt_fast.runtime.extras import require_extra
 def serve(host: str, port: int, token: str | None, queue: int, max_body: int, **settings: Any) -> None:
     """Answer POST /classify over HTTP, and serve a page to try it."""
     require_extra("serve")
-    from tpt_fast.serve.guards import is_loopback
+    from tpt_fast.serve.web.access import check_exposure
+    from tpt_fast.serve.web.server import Server, bound_socket
 
-    if token is not None and not (token and token.isascii() and token.isprintable() and " " not in token):
-        raise click.BadParameter("it must be ASCII without spaces, and not empty", param_hint="--token")
-    if token is None and not is_loopback(host):
-        raise click.UsageError(f"others can reach {host or 'every address'}, so it needs a token: set TPT_FAST_TOKEN")
+    check_exposure(host, token)
     arguments = classifier_arguments(settings)
-    # Bound first, so that a port in use does not wait for the model.
-    with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP) as listener:
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            listener.bind((host, port))
-        except OSError as error:
-            raise click.UsageError(f"cannot listen on {host}, port {port}: {error.strerror}") from error
-
-        import uvicorn
-
+    with bound_socket(host, port) as listener:
         from tpt_fast.classifier import Classifier
         from tpt_fast.serve.app import create_app
 
         classifier = Classifier(**arguments)
         warnings.filterwarnings("ignore", ".*repeats")  # from here on they are callers' labels
-        app = create_app(classifier, token=token, queue=queue, max_body=max_body * 2**20)
-        listener.listen()
-        name = f"[{host}]" if ":" in host else host
-        click.echo(f"Serving on http://{name}:{listener.getsockname()[1]} with {classifier.backend}", err=True)
-        uvicorn.Server(uvicorn.Config(app, log_level="warning", proxy_headers=False)).run([listener])
+        server = Server(create_app(classifier, token=token, queue=queue, max_body=max_body * 2**20), listener)
+        with stopping_on_signals(server.stop):
+            click.echo(f"Serving on {server.url} with {classifier.backend}", err=True)
+            server.run()

@@ -2,18 +2,19 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from cachetools import LRUCache
+from fastapi import HTTPException
 
 from tpt_fast.classifier import Classifier
 from tpt_fast.errors import SettingsError
 from tpt_fast.labels.names import Labels
 from tpt_fast.methods import METHODS, Method, has_memory
-from tpt_fast.pipeline.predictor import Predictor
 from tpt_fast.prediction import Prediction
-from tpt_fast.serve.batching import Batcher
+from tpt_fast.serve.batching import Batcher, Predictor
+from tpt_fast.serve.explanation import least_views
+from tpt_fast.serve.worker import Builds, Worker
 from tpt_fast.stream import Stream
 
 MAX_STREAMS = 64
@@ -26,10 +27,6 @@ _SLOW_CLASSIFIERS = 2  # an exact recipe keeps up to 1 GB for its labels
 _Key = tuple[Labels | None, Method]
 
 
-class Busy(Exception):
-    pass
-
-
 class Slots:
     def __init__(self, count: int) -> None:
         self.count, self.taken = count, 0
@@ -37,7 +34,7 @@ class Slots:
     @contextmanager
     def one(self) -> Iterator[None]:
         if self.taken >= self.count:
-            raise Busy
+            raise HTTPException(503, "the queue is full; try again shortly", {"Retry-After": "1"})
         self.taken += 1
         try:
             yield
@@ -49,9 +46,9 @@ class _Lane:
     """Work of one weight. Building labels and answering pictures each have a thread, so neither waits for the other."""
 
     def __init__(self, classifiers: int, slots: int, count_batch: Callable[[int], None]) -> None:
-        self.classifiers = LRUCache[_Key, asyncio.Future[Classifier]](classifiers)
         self.slots = Slots(slots)
-        self.builder = ThreadPoolExecutor(1, "tpt-fast-labels")
+        self.builder = Worker("labels")
+        self.classifiers = Builds[Classifier](self.builder, classifiers)
         self.batcher = Batcher(count_batch)
 
 
@@ -71,7 +68,7 @@ class Service:
     async def classify(
         self, image: bytes, labels: Labels | None, method: Method | None, stream: str | None
     ) -> tuple[Prediction, Predictor]:
-        """None stands for the server's own labels or method."""
+        """None stands for the server's own labels or method. Cancelling the call drops work that only it waits for."""
         key = None if labels == self.classifier.labels else labels, method or self.classifier.method
         if key[1] != self.classifier.method and any(
             getattr(method, size, 0) > _MAX_ENTRIES for size in ("memory", "queue")
@@ -88,12 +85,13 @@ class Service:
 
     def close(self) -> None:
         for lane in (self._quick, self._slow):
-            lane.builder.shutdown()
+            lane.builder.close()
             lane.batcher.close()
 
     def _is_light(self, labels: Labels | None, method: Method) -> bool:
         is_known = method == self.classifier.method or method in METHODS.values()
-        return is_known and method.views_at_once == 1 and len(labels or ()) <= _MANY_LABELS
+        to_encode = sum(map(len, [*labels.phrasings, *labels.examples])) if labels else 0
+        return is_known and least_views(method) == 1 and to_encode <= _MANY_LABELS
 
     async def _stream(self, classifier: Classifier, key: _Key, name: str | None) -> Stream:
         """A request that names no stream has one of its own, so that strangers never shape each other's answers."""
@@ -108,10 +106,4 @@ class Service:
             base = self.classifier if labels is None else self.classifier.with_method("zero-shot").with_labels(labels)
             return base.with_method(method)
 
-        if key not in lane.classifiers:
-            lane.classifiers[key] = asyncio.wrap_future(lane.builder.submit(build))
-        try:
-            return await asyncio.shield(lane.classifiers[key])
-        except Exception:
-            lane.classifiers.pop(key, None)
-            raise
+        return await lane.classifiers.get(key, build)

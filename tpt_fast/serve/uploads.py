@@ -1,13 +1,16 @@
-"""A request's picture and options, from the body and query or from a form."""
+"""A request's picture and options, from the body and query or from a form, and its client's leaving."""
 
 import asyncio
-from typing import NamedTuple
+from collections.abc import Coroutine
+from typing import Any, NamedTuple, TypeVar
 
 from fastapi import HTTPException, Request
 from pydantic import BaseModel, Field, ValidationError
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
 from starlette.types import Message
+
+T = TypeVar("T")
 
 _UPLOAD_SECONDS = 60
 _PAUSE_SECONDS = 5  # a stalled upload holds a place in the queue
@@ -47,13 +50,31 @@ async def read_upload(request: Request, limit: int) -> Upload:
     try:
         async with asyncio.timeout(_UPLOAD_SECONDS):
             source, image, fields = await _read(Request(request.scope, receive), limit)
-    except (TimeoutError, ClientDisconnect):
+    except TimeoutError:
         raise HTTPException(
             408, f"the upload paused for {_PAUSE_SECONDS} s, or took over {_UPLOAD_SECONDS} s"
         ) from None
     if not image:
         raise HTTPException(400, "there is no picture: send it as the body, or as the form's file `image`")
     return Upload(source, image, _options([*request.query_params.multi_items(), *fields]))
+
+
+async def while_connected(request: Request, work: Coroutine[Any, Any, T]) -> T:
+    """For a request whose body has been read. If its client leaves, `work` is cancelled."""
+
+    async def departure() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    working, leaving = asyncio.create_task(work), asyncio.create_task(departure())
+    try:
+        await asyncio.wait([working, leaving], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise ClientDisconnect
+        return working.result()
+    finally:
+        working.cancel()
+        leaving.cancel()
 
 
 async def _read(request: Request, limit: int) -> tuple[str, bytes, list[tuple[str, str]]]:
@@ -63,6 +84,8 @@ async def _read(request: Request, limit: int) -> tuple[str, bytes, list[tuple[st
         fields = [(name, value) for name, value in form.multi_items() if isinstance(value, str)]
         for _, file in form.multi_items():
             if isinstance(file, UploadFile):
+                if file.filename and not file.size:
+                    raise HTTPException(400, f"the file {file.filename} is empty")
                 return file.filename or "upload", await file.read(), fields
     return "", b"", []
 
@@ -80,4 +103,4 @@ def _options(fields: list[tuple[str, str]]) -> Options:
 
 
 def _too_large(limit: int) -> HTTPException:
-    return HTTPException(413, f"the body is over the limit of {limit / 2**20:g} MB")
+    return HTTPException(413, f"the upload is over the limit of {limit / 2**20:g} MB")

@@ -1,0 +1,9 @@
+// Users' text reaches a page only through textContent.
+
+export const $ = (id) => document.getElementById(id);
+
+export function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
