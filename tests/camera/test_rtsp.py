@@ -38,7 +38,7 @@ def until(watch, kind):
 def test_a_kill_a_restart_and_a_stall(classifier, server, camera, frames):
     with Watch(classifier, server.url("gate"), fps=10, timeout=3) as watch:
         first = until(watch, "change")
-        assert (first.label, first.source) == ("cat", server.url("gate", "***"))
+        assert (first.label, first.source) == ("cat", f"rtsp://127.0.0.1:{server.port}/gate")
         assert first.time == pytest.approx(time.time(), abs=60)
 
         server.kill()

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -43,9 +44,11 @@ class Rules:
 class Scene:
     """Each fixed region has a stream of its own. A detector's boxes share one, as they come and go."""
 
-    def __init__(self, source: str, classifier: Classifier, regions: Mapping[str, Region], rules: Rules) -> None:
+    def __init__(
+        self, source: str, identity: str, classifier: Classifier, regions: Mapping[str, Region], rules: Rules
+    ) -> None:
         self.classifier = classifier
-        self._source, self._rules = source, rules
+        self._source, self._identity, self._rules = source, identity, rules
         self._regions: Mapping[str | None, Region | None] = {**regions} or {None: None}  # type: ignore[dict-item]
         self._streams: dict[Path, Stream] = {}
         self._unsaved: set[Stream] = set()
@@ -129,14 +132,25 @@ class Scene:
         stream = self.classifier.stream()
         if self._rules.state:
             # Other labels, another model or a moved region get another file, so no memory is overwritten.
-            key = key_of(self._source, name, box and [float(value) for value in box], stream.identity)
+            key = key_of(self._identity, name, box and [float(value) for value in box], stream.identity)
             path = self._rules.state / f"{file_stem(self._source, name)}-{key}.state"
             try:
-                if path.exists():
-                    stream.restore(path)
+                if saved := _claim_state(path, key):
+                    stream.restore(saved)
             except DamagedStateError as error:  # nobody is there to mend it
                 _log.warning(
                     "%s. It is kept as %s, and the stream starts empty.", error, path.replace(f"{path}.damaged")
                 )
             self._streams[path] = stream
         return stream
+
+
+def _claim_state(path: Path, key: str) -> Path | None:
+    """The key says whose a file is. The rest of its name is for people, and is brought up to date."""
+    if path.exists():
+        return path
+    for saved in path.parent.glob(f"*-{key}.state"):
+        with suppress(OSError):  # a folder that cannot be written can still be read
+            return saved.replace(path)
+        return saved
+    return None

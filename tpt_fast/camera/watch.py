@@ -14,7 +14,7 @@ from tpt_fast.camera.addresses import Address
 from tpt_fast.camera.events import Event
 from tpt_fast.camera.feeds import Arrival, Boxes, CallerFeed, Feed, Notice
 from tpt_fast.camera.scene import Rules, Scene
-from tpt_fast.camera.sources import CheckedSource, Source, name_sources
+from tpt_fast.camera.sources import CheckedSource, Source, identity_of, name_sources, regions_by_source
 from tpt_fast.classifier import Classifier
 from tpt_fast.errors import ImageError, SettingsError
 from tpt_fast.labels.names import Label
@@ -70,7 +70,9 @@ class Watch:
         given: Any = sources
         is_named = len(given) == 1 and isinstance(given[0], Mapping)
         self._sources = name_sources(given[0].items() if is_named else [(None, each) for each in given], input_format)
-        self._regions = _regions_by_source(regions or {}, list(self._sources))
+        for box in (regions or {}).values():
+            check_region(box)
+        self._regions = regions_by_source(regions or {}, list(self._sources))
         self._classifier = classifier if classifier.settings.fit else classifier.with_fit(FRAME_FIT)
         self._rules = Rules(confirm, min_change, None if state is None else Path(state))
         if self._rules.state:
@@ -163,20 +165,9 @@ class Watch:
         return VideoFeed(source, *self._video_settings)
 
     def _new_scene(self, name: str) -> Scene:
-        return Scene(name, self._classifier, self._regions[name], self._rules)
+        identity = identity_of(name, self._sources[name])
+        return Scene(name, identity, self._classifier, self._regions[name], self._rules)
 
     def _save(self) -> None:
         for scene in self._scenes.values():
             scene.save()
-
-
-def _regions_by_source(regions: Mapping[str, Region], sources: list[str]) -> dict[str, dict[str, Region]]:
-    by_source: dict[str, dict[str, Region]] = {source: {} for source in sources}
-    for full_name, box in regions.items():
-        check_region(box)
-        owner, _, name = full_name.rpartition("/")
-        if owner and owner not in sources:
-            raise SettingsError(f"the region {full_name!r} names no source; they are: {', '.join(sources)}")
-        for source in [owner] if owner else sources:
-            by_source[source][name] = tuple(box)
-    return by_source

@@ -1,5 +1,6 @@
 """`tpt-fast watch`"""
 
+import os
 import re
 import sys
 from contextlib import ExitStack
@@ -8,6 +9,7 @@ from typing import Any
 
 import click
 
+from tpt_fast.camera.sources import name_sources, regions_by_source
 from tpt_fast.cli.options import (
     check_state,
     classifier_arguments,
@@ -78,18 +80,18 @@ def watch(
     A SOURCE is a video file, an RTSP or HTTP URL, or a USB camera's number.
     """
     require_extra("camera")
-    from tpt_fast.camera import Watch
-    from tpt_fast.camera.sources import name_sources
-    from tpt_fast.camera.watch import FRAME_FIT
-    from tpt_fast.classifier import Classifier
-    from tpt_fast.cli.watch_output import Recorder, Reporter
-
     input_format = settings.pop("input_format")
     named = name_sources((_split_name(text, input_format) for text in sources), input_format)
     loop = ("fps", "regions", "confirm", "min_change", "state", "timeout", "input_options")
     options = {name: settings.pop(name) for name in loop}
+    regions_by_source(options["regions"], list(named))  # refuses a wrong one before the wait for torch
     arguments = classifier_arguments(settings)
     check_state(options["state"], arguments["method"])
+
+    from tpt_fast.camera.watch import FRAME_FIT, Watch
+    from tpt_fast.classifier import Classifier
+    from tpt_fast.cli.watch_output import Recorder, Reporter
+
     arguments["fit"] = arguments["fit"] or FRAME_FIT  # now, or `Watch` would encode any examples again
 
     with ExitStack() as stack:
@@ -98,17 +100,17 @@ def watch(
         events = stack.enter_context(Watch(classifier, named, every_frame=True, **options))
         reporter = stack.enter_context(Reporter(classifier, list(named), list(options["regions"]), form))
         stack.enter_context(stopping_on_signals(events.stop))
+        stack.callback(events.close)  # saves the state while signals are still handled
         failed = False
         for event in events:
             failed |= event.kind == "error"
             extra = recorder.add(event)
             reporter.report(event, event.row(top) | extra if every_frame or event.kind != "frame" else None)
-        events.close()
     sys.exit(int(failed))
 
 
 def _split_name(text: str, input_format: str | None) -> tuple[str | None, str]:
     # FFmpeg's own device names hold an equals sign too: video=Integrated Camera.
     pattern = r"([\w-]+)=(\w+://.+|/.+)" if input_format else r"([\w-]+)=(.+)"
-    given = None if Path(text[:255]).is_file() else re.fullmatch(pattern, text)
+    given = None if os.path.isfile(text) else re.fullmatch(pattern, text)  # noqa: PTH113
     return (given[1], given[2]) if given else (None, text)
