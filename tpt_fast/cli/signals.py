@@ -4,16 +4,22 @@ import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+_HANG_UP = getattr(signal, "SIGHUP", None)
+_BREAK = getattr(signal, "SIGBREAK", None)  # Windows' Ctrl-Break
+
 
 @contextmanager
 def stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
-    """The first Ctrl-C or SIGTERM calls `stop`, and a second ends the process at once."""
+    """Ctrl-C, SIGTERM or a hang-up calls `stop`. A second Ctrl-C or SIGTERM ends the process at once."""
 
     def handle(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)
+        if number != _HANG_UP:  # a terminal that closes sends two: the shell's and the kernel's
+            signal.signal(number, signal.SIG_DFL)
         stop()
 
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    under_nohup = _HANG_UP and signal.getsignal(_HANG_UP) is signal.SIG_IGN
+    numbers = signal.SIGINT, signal.SIGTERM, _BREAK, None if under_nohup else _HANG_UP
+    before = {number: signal.signal(number, handle) for number in numbers if number}
     try:
         yield
     finally:
