@@ -14,3 +14,9 @@ def frames(photos):
 @pytest.fixture(scope="session")
 def classifier(engine):
     return Classifier(LABELS, engine)
+
+
+@pytest.fixture(scope="session")
+def quick(tiny_engine):
+    """For tests of which frames are looked at, where the answers do not matter."""
+    return Classifier(LABELS, tiny_engine, "zero-shot")

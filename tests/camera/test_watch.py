@@ -1,20 +1,18 @@
 """The loop, on the caller's frames and on files."""
 
-import functools
-import threading
-from contextlib import contextmanager
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-
 import av
 import numpy as np
 import pytest
 from PIL import Image
 
+from tests.camera.clips import served
 from tests.support import LABELS, blotches, write_video
 from tpt_fast import Classifier, Label
 from tpt_fast.camera import Frame, Watch
-from tpt_fast.camera.video import upright_rgb
+from tpt_fast.camera.display import Display
 from tpt_fast.errors import SettingsError, SourceError
+from tpt_fast.storage.cache import key_of
+from tpt_fast.storage.files import file_stem
 
 
 def story(events):
@@ -37,14 +35,6 @@ def test_a_file_gives_fixed_frames_and_confirmed_changes(classifier, clip):
     assert story(Watch(classifier, clip)) == [("cat", None, 0, 0.5), ("coffee", "cat", 2, 2.5)]
 
 
-@contextmanager
-def served(folder):
-    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(SimpleHTTPRequestHandler, directory=folder)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
 def test_a_recording_behind_http_is_read_as_a_file(classifier, clip):
     with served(clip.parent) as address:
         assert story(Watch(classifier, f"{address}/12:30%20clip.mp4")) == story(Watch(classifier, clip))
@@ -59,12 +49,12 @@ def test_joined_recordings_run_on_and_one_of_unknown_duration_ends(classifier, f
 
 
 def test_frames_that_cannot_be_converted_stop_no_other_source(classifier, clip, frames, tmp_path, monkeypatch):
-    def fussy(frame):
+    def fussy(display, frame, show=Display.show):
         if frame.width == 64:
             raise av.error.OSError(95, "Operation not supported")
-        return upright_rgb(frame)
+        return show(display, frame)
 
-    monkeypatch.setattr("tpt_fast.camera.video.upright_rgb", fussy)
+    monkeypatch.setattr(Display, "show", fussy)
     odd = write_video(tmp_path / "odd.mp4", [frames["cat"][:64, :64].copy()] * 9)
     assert [event.label or event.kind for event in Watch(classifier, odd, clip)] == ["error", "cat", "coffee"]
 
@@ -136,6 +126,23 @@ def test_each_source_keeps_its_own_state_between_runs(tiny_engine, tmp_path):
     first.write_text("damaged")
     np.testing.assert_allclose(logits({"../a": pictures[:5]}, tmp_path), parts[0], atol=1e-3)
     assert first.with_suffix(".state.damaged").read_text() == "damaged"
+
+
+def test_states_of_the_first_release_are_found_and_lose_the_secret_in_their_names(tiny_engine, frames, tmp_path):
+    online, state = Classifier(LABELS, tiny_engine, "online:int8=false,duplicate=1", fit="squash"), tmp_path / "state"
+    write_video(tmp_path / "cam.mp4", [frames["rocket"]])
+    state.mkdir()
+    with served(tmp_path) as address:
+        urls = [f"{address.replace('//', '//admin:pw@')}/cam.mp4?channel={n}&passcode=S3cr3t" for n in (1, 2)]
+        for count, url in enumerate(urls, 2):
+            stream, shown = online.stream(), url.replace(":pw@", ":***@")
+            list(stream.classify_many(map(blotches, range(count))))
+            stream.save(state / f"{file_stem(shown)}-{key_of(shown, None, None, stream.identity)}.state")
+        rows = [event.row() for event in Watch(online, *urls[::-1], state=state, confirm=1)]
+    assert sorted(row["source"] for row in rows) == [f"{address}/cam.mp4#1", f"{address}/cam.mp4#2"]
+    files = sorted(state.iterdir())
+    assert "S3cr3t" not in f"{rows}{files}"
+    assert [stream.restore(path) or stream.remembered for path in files] == [4, 3]
 
 
 def test_options_reach_a_device(classifier):

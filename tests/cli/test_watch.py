@@ -73,6 +73,20 @@ def test_exit_statuses_and_no_file_is_overwritten(command):
     assert "coffee" in result.stdout
 
 
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("gone.mp4 --labels labels.txt", "gone.mp4 is not a file"),
+        ("clip.mp4 --labels gone.txt", "gone.txt"),
+        ("clip.mp4 --labels labels.txt --roi yard/gate=0,0,9,9", "names no source"),
+    ],
+)
+def test_a_slip_is_refused_without_the_wait_for_torch(arguments, cause):
+    script = "import sys; sys.modules['torch'] = None; from tpt_fast.cli import main; main()"
+    done = run_python("-c", script, "watch", *arguments.split())
+    assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+
+
 @pytest.mark.parametrize("example", ["opencv_loop", "detector_boxes"])
 def test_the_examples(example):
     done = run_python(ROOT / f"docs/examples/{example}.py", "clip.mp4", ROOT / "docs/examples/labels.txt", "ViT-B-32")

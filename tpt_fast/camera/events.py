@@ -28,7 +28,7 @@ class Event:
     since: float | None = None
     """The time of the first frame that agreed with a change."""
     age: float | None = None
-    """Seconds from the frame's decoding to this event."""
+    """Seconds from the frame's arrival to this event."""
     dropped: int = 0
     """How many of the source's frames were passed over since the last one that was looked at."""
     reused: bool = False

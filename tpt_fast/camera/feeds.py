@@ -29,6 +29,7 @@ class Arrival(NamedTuple):
     time: float
     received: float  # on the monotonic clock
     dropped: int = 0
+    held: bool = False  # the same frame as the last, which still stands
 
 
 class Notice(NamedTuple):

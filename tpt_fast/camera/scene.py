@@ -56,7 +56,7 @@ class Scene:
         self._box_stream = self._open_stream(_BOXES, None)
         self._tracks: dict[str | None, _Track] = {}
         self._box_tracks: dict[str | None, _Track] = {}
-        self._frames = 0
+        self._frames, self._is_held = 0, False
 
     @property
     def is_undecided(self) -> bool:
@@ -64,7 +64,7 @@ class Scene:
         return any(track.answer and not track.confirmation.standing for track in self._tracks.values())
 
     def see(self, arrival: Arrival, picture: Picture, boxes: Boxes | None) -> Iterator[Event]:
-        self._frames += 1
+        self._frames, self._is_held = self._frames + 1, arrival.held
         base = Event("frame", self._source, arrival.time, dropped=arrival.dropped, picture=picture.pixels.cpu().numpy())
         for event in self._see_regions(base, picture) if boxes is None else self._see_boxes(base, picture, boxes):
             yield replace(event, age=time.monotonic() - arrival.received)
@@ -113,9 +113,9 @@ class Scene:
             track.failing = True
             yield from [] if was_failing else [replace(event, kind="error", error=str(error))]
             return
-        # One slip, reused, must not confirm itself.
         changed = track.stillness.has_changed(part.pixels, event.time, track.answer)
-        reused = not changed and not track.confirmation.is_pending
+        # One slip, reused, must not confirm itself. A held frame would only get the same answer again.
+        reused = not changed and (self._is_held or not track.confirmation.is_pending)
         answer = track.answer = track.answer if reused and track.answer else stream.classify(part)
         if not reused:
             self._unsaved.add(stream)

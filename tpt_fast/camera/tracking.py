@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-import torch.nn.functional as F
+import numpy as np
 from torch import Tensor
 
 from tpt_fast.prediction import Prediction
@@ -24,17 +24,17 @@ class Stillness:
 
     def __init__(self, min_change: float) -> None:
         self._min_change = min_change
-        self._anchor: Tensor | None = None
+        self._anchor: np.ndarray | None = None
         self._anchor_time = -math.inf
 
     def has_changed(self, picture: Tensor, time: float, last: Prediction | None) -> bool:
         """Or the `last` answer is too old. If so, `picture` is the one to compare with from now on."""
         cells = _cells(picture)
         if last and self._anchor is not None and 0 <= time - self._anchor_time < _lifetime(last):
-            brightness = self._anchor.mean().clamp(min=1)
-            dimness = (brightness / _DAYLIGHT).clamp(_DIMMEST, 1)
-            gain = (cells.mean() / brightness).clamp(1 / _EXPOSURE_DRIFT, _EXPOSURE_DRIFT)
-            if (cells - gain * self._anchor).abs().max() < self._min_change * dimness:
+            brightness = max(self._anchor.mean(), 1)
+            dimness = np.clip(brightness / _DAYLIGHT, _DIMMEST, 1)
+            gain = np.clip(cells.mean() / brightness, 1 / _EXPOSURE_DRIFT, _EXPOSURE_DRIFT)
+            if np.abs(cells - gain * self._anchor).max() < self._min_change * dimness:
                 return False
         self._anchor, self._anchor_time = cells, time
         return True
@@ -45,10 +45,18 @@ def _lifetime(answer: Prediction) -> float:
     return _UNSURE_REFRESH_SECONDS if best < _CLOSE_ODDS * second else _REFRESH_SECONDS
 
 
-def _cells(picture: Tensor) -> Tensor:
-    """Mean colours on a grid, in which sensor and codec noise cancels."""
+def _cells(picture: Tensor) -> np.ndarray:
+    """Mean colours on a grid, in which sensor and codec noise cancels.
+
+    In NumPy, because torch's threads would spin afterwards for ten times as long as this takes.
+    """
     rows, columns = (max(1, side // (_CELLS * _SAMPLES_A_CELL)) for side in picture.shape[:2])
-    return F.adaptive_avg_pool2d(picture[::rows, ::columns].permute(2, 0, 1).float(), _CELLS)
+    cells = picture[::rows, ::columns].cpu().numpy()
+    for _ in range(2):  # rows, then columns
+        edges = np.arange(_CELLS + 1) * len(cells) // _CELLS
+        sums = np.add.reduceat(cells, edges[:-1], dtype=np.float32)
+        cells = (sums / np.diff(edges).clip(1)[:, None, None]).swapaxes(0, 1)
+    return cells
 
 
 @dataclass
