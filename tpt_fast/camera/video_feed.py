@@ -125,22 +125,22 @@ class VideoFeed:
             if now - received > self._timeout:
                 return video.describe(TimeoutError(), self._timeout)
             if newest is not None and now >= self._due:
-                moment = time.time() - (time.monotonic() - received)
-                picture = self._convert(connection, newest, moment)
-                if picture is None or self._replace(Arrival(picture, moment, received, max(passed - 1, 0))):
+                if self._offer(connection, newest, received, max(passed - 1, 0)):
                     newest, passed = None, 0
                 self._rest(min(1 / self._fps, _REFRESH_SECONDS) - (time.monotonic() - now))
             else:
                 self._rest(min(max(self._due - now, POLL_SECONDS), _REFRESH_SECONDS))
         return None
 
-    def _replace(self, arrival: Arrival) -> bool:
+    def _offer(self, connection: Connection, frame: av.VideoFrame, received: float, dropped: int) -> bool:
         """False if the frame that waited was taken meanwhile, so that none is due."""
+        moment = time.time() - (time.monotonic() - received)
+        picture = self._convert(connection, frame, moment)
         with self._changed:
             if time.monotonic() < self._due:
                 return False
-            dropped = arrival.dropped + (self._waiting.dropped + 1 if self._waiting else 0)
-            self._waiting = arrival._replace(dropped=dropped)
+            dropped += self._waiting.dropped + 1 if self._waiting else 0
+            self._waiting = Arrival(picture, moment, received, dropped) if picture else None
             return True
 
     def _play(self, connection: Connection) -> None:
