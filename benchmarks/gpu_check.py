@@ -3,6 +3,7 @@
     python benchmarks/gpu_check.py
 
 It runs from a plain checkout. Each part is a process of its own, so one that fails or hangs costs only its rows.
+What is not timed runs first, side by side. Then the timed parts take turns, the most telling first.
 """
 
 import argparse
@@ -13,12 +14,13 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-SECONDS = 460
+SECONDS = 470
 PACKAGES = ("torch", "triton", "onnx", "onnxruntime", "onnxruntime-gpu", "open_clip_torch")
 
 
@@ -72,6 +74,10 @@ class Check:
             if not rows:
                 return
 
+    def default(self, backend: str, pair: str, device: str) -> None:
+        command = "-m", "benchmarks.gpu_default", pair, device, "--backend", backend
+        self.add("pipeline", self.rows(f"default {backend}", 150, *command))
+
     def add(self, part: str, rows: list[dict[str, Any]]) -> None:
         self.report[part] += rows
         self.out.write_text(json.dumps(self.report, indent=2) + "\n")
@@ -84,33 +90,52 @@ def current_commit() -> str:
     return "unknown"
 
 
-def run_parts(check: Check, model: str, small: bool) -> None:
-    device = "cpu" if small else "cuda"
+def run_parts(check: Check, pair: str, small: bool) -> None:
+    device, clip = "cpu" if small else "cuda", pair.rpartition("+")[2]
     if not small:
         names = check.run("gpu", 60, "-c", "import torch; print(torch.cuda.get_device_name())")
         if not names:
             sys.exit("torch sees no GPU; --small runs the check on a CPU")
         check.report["gpu"] = names[-1]
-    counts = [3] if small else [100, 1000, 10]
-    job = ["--method", "tpt-kl:views=2", "--size", "64x48", "--seconds", "0"] if small else ["--method", "tpt-kl"]
-    options = ["--model", model, "--device", device, "--seconds", "1", *job]
+    counts = [3] if small else [100, 1000]
+    job = ["tpt-kl:views=2", "--size", "64x48", "--seconds", "0"] if small else ["tpt-kl", "--seconds", "1"]
+    options = ["--model", clip, "--device", device, "--method", *job]
 
+    run_untimed(check, pair, device)
     check.pipeline("torch", counts, options)
-    chosen = ["tests/kernels/test_adamw.py"] if small else ["tests/kernels", "tests/vision/test_augmix.py"]
-    chosen += [] if small else ["tests/test_device_pipeline.py"]
-    lines = check.run("tests", 120, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "-m", "gpu", *chosen)
-    check.report["tests"] = lines[-1] if lines else None
-    check.add("kernels", check.rows("kernels", 90, "-m", "benchmarks.kernel_times", device))
-    check.pipeline("onnxruntime", counts, options)
-    check.add("profile", check.rows("profile", 40, "-m", "benchmarks.operator_profile", model, device))
-    check.pipeline("tensorrt", counts, options)
+    check.default("torch", pair, device)
+    for backend in ("onnxruntime", "tensorrt"):
+        check.pipeline(backend, counts, options)
+        if f"pipeline {backend} {counts[0]}" not in check.report["not_measured"] and not small:
+            check.default(backend, pair, device)
+    check.add("profile", check.rows("profile", 40, "-m", "benchmarks.operator_profile", clip, device))
+    check.add("kernels", check.rows("kernels", 60, "-m", "benchmarks.kernel_times", device))
+
+
+def run_untimed(check: Check, pair: str, device: str) -> None:
+    """The tests, each model's first-use trial, and the rival's compilation."""
+    tests = ["tests/kernels/test_adamw.py"]
+    if device != "cpu":
+        tests = ["-n", "4", "tests/kernels", "tests/vision", "tests/test_device_pipeline.py"]
+    pytest = "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "-m", "gpu", *tests
+    load = "import sys, tpt_fast; print(tpt_fast.Classifier('a b'.split(), *sys.argv[1:], backend='torch').backend)"
+    with ThreadPoolExecutor() as pool:
+        tested = pool.submit(check.run, "tests", 200, *pytest)
+        trials = {
+            model: pool.submit(check.run, f"trial {model}", 150, "-c", load, model, "zero-shot", device)
+            for model in pair.split("+")
+        }
+        if device != "cpu":
+            pool.submit(check.run, "compiling", 200, "-m", "benchmarks.gpu_default", pair, device, "--compile-only")
+    check.report["tests"] = "".join(tested.result()[-1:])
+    check.report["trials_passed"] = {model: "".join(trial.result()[-1:]) for model, trial in trials.items()}
     check.add("pipeline", [])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--out", type=Path, help="default: benchmarks/results/gpu.json, or with --small gpu-small.json")
-    parser.add_argument("--model", default="ViT-B-16:random")
+    parser.add_argument("--model", default="ViT-B-16-SigLIP2:random+ViT-B-16:random", help="a pair")
     parser.add_argument("--small", action="store_true", help="a quick run on the CPU, which only shows that it works")
     parser.add_argument("--commit", default=current_commit(), help="for a copy of the checkout that has no .git")
     arguments = parser.parse_args()
@@ -128,9 +153,10 @@ def main() -> None:
     run_parts(check, arguments.model, arguments.small)
 
     for row in check.report["kernels"]:
-        print("{kernel:6} {shape:24} {form:9} {ms:9.3f} ms".format_map(row))
+        print("{kernel:9} {shape:24} {form:9} {ms:9.3f} ms".format_map(row))
     for row in check.report["pipeline"]:
-        print("{backend}: {labels} labels, {ms:.2f} ms, plain {plain_ms}; stages {stage_ms}".format_map(row))
+        shown = "method", "job", "backend", "labels", "ms", "speedup", "stage_ms"
+        print(*(f"{name} {row[name]}" for name in shown if name in row), sep="; ")
     print(f"tests: {check.report['tests']}\nnot measured: {check.report['not_measured']}\nwritten to {out}")
     sys.exit("tests" in check.report["not_measured"] or not (check.report["pipeline"] and check.report["kernels"]))
 

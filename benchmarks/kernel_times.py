@@ -17,7 +17,7 @@ from tpt_fast.bench.inputs import made_up_frame
 from tpt_fast.runtime.device import Device, find_device
 from tpt_fast.vision.crops import Framing, RandomCrops
 from tpt_fast_kernels import TWINS, triton_kernels
-from tpt_fast_kernels.specs import AdamW, Loss
+from tpt_fast_kernels.specs import AdamW, Loss, Norm
 
 Case = tuple[str, str, str, tuple[Any, ...]]
 
@@ -29,11 +29,18 @@ def cases(device: Device) -> Iterator[Case]:
         arguments = 3 * randn(1, views, labels), Loss(max(1, views // 10), kl=0.1), None
         yield "loss", f"{views} views, {labels} labels", "loss_gradient", arguments
     yield "adamw", "4x512", "adamw_step", (randn(4, 512), randn(4, 512), randn(2, 4, 512), 1, AdamW())
+    tokens, rows = (64 * 197, 64) if device.is_gpu else (2, 1)
+    x, bias = randn(tokens, 768).to(device.dtype), randn(768).to(device.dtype)
+    yield "norm", f"{tokens}x768", "add_norm", (x, x.clone(), bias, Norm(bias, bias, 1e-5), device.dtype)
+    heads = 8 if device.is_gpu else 1
+    qkv, stops = randn(1, rows, 64, 3 * 64 * heads).to(device.dtype), randn(rows, 64).int().fill_(64)
+    yield "attention", f"{rows} rows", "attention", (qkv, heads, stops)
+    yield "attention", f"{rows} rows, gradient", "attention_gradient", (qkv, heads, stops, qkv.chunk(3, -1)[0].clone())
     views, width, height, size = (64, 1920, 1080, 224) if device.is_gpu else (1, 64, 48, 32)
     picture = torch.from_numpy(made_up_frame(width, height, 0)).to(device.where)
     crops = [view.crop for view in RandomCrops(views).views(height, width, Framing(size, "crop", 0))]
     out = randn(views, 3, size, size).to(device.dtype)
-    yield "views", f"{views} of {width}x{height}", "render_views", (picture, crops, (120.0,) * 3, (60.0,) * 3, out)
+    yield "views", f"{views} of {width}x{height}", "render_views", ([(picture, crops)], (120.0,) * 3, (60.0,) * 3, out)
 
 
 def median_ms(function: Callable[..., Any], arguments: tuple[Any, ...], device: Device) -> float:
@@ -50,7 +57,7 @@ def median_ms(function: Callable[..., Any], arguments: tuple[Any, ...], device: 
 
 
 def main() -> None:
-    device = Device(find_device(sys.argv[1]))
+    device = Device(find_device(sys.argv[1]), "fp32" if sys.argv[1] == "cpu" else "fp16")
     compile_ = partial(torch.compile, dynamic=False, backend="inductor" if device.is_gpu else "eager")
     forms: dict[str, Callable[[str], Callable[..., Any]]] = {
         "triton": partial(getattr, triton_kernels()),

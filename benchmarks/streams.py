@@ -18,8 +18,7 @@ from tpt_fast.evaluate.orders import arrange
 from tpt_fast.jobs.feature_cache import FeatureCache
 from tpt_fast.methods import Ist
 from tpt_fast.methods.propagation.label_queue import LabelQueue
-from tpt_fast.methods.zero_shot import best_text
-from tpt_fast.pipeline.engine import load_engine
+from tpt_fast.pipeline.runtime import load_engine
 from tpt_fast.vision.decode import read
 
 IST_MODEL, IST_SETS, IST_PICTURES = "ViT-B-32", ("flowers102", "eurosat", "cifar10"), 200
@@ -85,7 +84,7 @@ def ablations() -> dict[str, Any]:
         classifier = Classifier(labels, engine, "ensemble")
         pictures = classifier._pictures([read(sample.path) for sample in stream])
         features = pictures.features(Ist().view_plan, clean=False, unit=False)
-        p = classifier.label_set.logits(F.normalize(features, dim=-1), best_text(classifier.label_set)).softmax(-1)
+        p = classifier.label_set.logits(F.normalize(features, dim=-1), classifier.label_set.best_text).softmax(-1)
         truth = torch.tensor([list(labels).index(sample.label) for sample in stream])
         for title, changes in ABLATIONS.items():
             queue = LabelQueue(replace(Ist(), **changes), Ist().views, Ist().views, len(labels), features[0])

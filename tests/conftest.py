@@ -1,4 +1,3 @@
-import json
 import os
 from pathlib import Path
 
@@ -6,6 +5,9 @@ import pytest
 import torch
 from hypothesis import settings
 
+from tests.support import tiny_folder
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests import it before tpt_fast
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # read when a kernel is defined
 
@@ -41,33 +43,55 @@ def photos():
 @pytest.fixture(scope="session")
 def engine():
     """Real weights, of the quickest model."""
-    from tpt_fast.pipeline.engine import load_engine
+    from tpt_fast.pipeline.runtime import load_engine
 
     return load_engine("ViT-B-32", "cpu")
 
 
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
-    """A small CLIP with seeded random weights and plain GELU, as a local folder."""
+    """A CLIP with plain GELU."""
     import open_clip
-    from safetensors.torch import save_file
 
     config = {
         "embed_dim": 32,
         "vision_cfg": {"image_size": 64, "layers": 2, "width": 64, "head_width": 32, "patch_size": 16},
         "text_cfg": {"context_length": 77, "vocab_size": 49408, "width": 64, "heads": 2, "layers": 2},
     }
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        model = open_clip.CLIP(**config, init_logit_scale=3.0)
-    folder = tmp_path_factory.mktemp("tiny")
-    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
-    save_file(model.state_dict(), folder / "open_clip_model.safetensors")
-    return f"local-dir:{folder}"
+    return tiny_folder(tmp_path_factory.mktemp("tiny"), open_clip.CLIP, config, init_logit_scale=3.0)
+
+
+@pytest.fixture(scope="session")
+def tiny_siglip(tmp_path_factory):
+    """SigLIP's towers, with CLIP's tokenizer so that it needs no download."""
+    import open_clip
+
+    config = open_clip.get_model_config("ViT-B-16-SigLIP2") | {"embed_dim": 64}
+    config["vision_cfg"] |= {
+        "image_size": 64,
+        "timm_model_kwargs": {"img_size": 64, "embed_dim": 64, "depth": 2, "num_heads": 2},
+    }
+    config["text_cfg"] |= {"vocab_size": 49408, "hf_tokenizer_name": None, "width": 64, "heads": 2, "layers": 2}
+    config["text_cfg"]["context_length"] = 24
+    preprocess = {"preprocess_cfg": {"mean": [0.5] * 3, "std": [0.5] * 3, "resize_mode": "squash"}}
+
+    def build(custom_text, **settings):
+        return open_clip.CustomTextCLIP(**settings)
+
+    return tiny_folder(tmp_path_factory.mktemp("tiny-siglip"), build, config, preprocess, init_logit_scale=3.0)
 
 
 @pytest.fixture(scope="session")
 def tiny_engine(tiny_model):
-    from tpt_fast.pipeline.engine import load_engine
+    from tpt_fast.pipeline.runtime import load_engine
 
     return load_engine(tiny_model, "cpu")
+
+
+@pytest.fixture
+def as_on_avx512(monkeypatch):
+    """The paths that such a CPU takes, on any CPU."""
+    if not torch.backends.mkldnn.is_available():
+        pytest.skip("this torch has no oneDNN")
+    monkeypatch.setattr("tpt_fast.runtime.cpu.has_avx512", lambda: True)
+    monkeypatch.setattr("tpt_fast.runtime.cpu.has_bf16", lambda: True)

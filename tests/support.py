@@ -1,5 +1,6 @@
 """What several test files need."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -57,8 +58,11 @@ class FixedViews:
     def subset(self, indices):
         return FixedViews(self._features[list(indices)])
 
-    def drafts(self):
-        return self
+    def __len__(self):
+        return len(self._features)
+
+    def glances(self):
+        return {}
 
 
 def blotches(seed, size=(96, 64)):
@@ -102,3 +106,15 @@ def write_video(path, pictures, rate=10, options=None):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
         container.mux(stream.encode())
     return path
+
+
+def tiny_folder(folder, kind, config, preprocess=None, **settings):
+    """A small model with seeded random weights, as a local folder."""
+    from safetensors.torch import save_file
+
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        model = kind(**config, **settings)
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config} | (preprocess or {})))
+    save_file(model.state_dict(), folder / "open_clip_model.safetensors")
+    return f"local-dir:{folder}"

@@ -67,8 +67,13 @@ def test_it_runs_with_no_network_no_cache_and_a_read_only_disk(original, bundle,
 def test_a_stored_bundle_of_format_1_still_opens(tmp_path):
     shutil.unpack_archive(ROOT / "tests/stored/bundle-1.tar.xz", tmp_path, filter="data")
     loaded = Classifier.load(tmp_path / "bundle", device="cpu")
-    assert (loaded.labels, loaded.method, loaded.settings.fit) == (("pet", "rocket"), Fast(margin=99), "pad")
-    assert loaded.backend == "onnxruntime-cpu fp32 + onnxruntime-cpu int8, torch kernels"
+    assert (loaded.labels, loaded.method, loaded.settings.fit) == (
+        ("pet", "rocket"),
+        Fast(margin=99, int8=False),
+        "pad",
+    )
+    assert loaded.classify(PICTURE).tuned
+    assert loaded.backend == "onnxruntime-cpu fp32, torch kernels"
     found = loaded.with_method("ensemble").classify(PICTURE).logits
     np.testing.assert_allclose(found, json.loads((tmp_path / "logits.json").read_text()), atol=1e-3)
 
@@ -116,7 +121,7 @@ def test_damage_is_named(bundle, tmp_path):
     for name, content, cause in [
         ("examples/0-0.png", "", r"0-0\.png is missing or damaged"),
         ("bundle.json", index.replace('"rocket"', '"socket"'), "changed or damaged"),
-        ("bundle.json", index.replace('"version": 1', '"version": 2'), "upgrade"),
+        ("bundle.json", index.replace('"version": 2', '"version": 3'), "upgrade"),
         ("bundle.json", index[:99], "damaged"),
     ]:
         (copy / name).write_text(content)

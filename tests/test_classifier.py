@@ -9,11 +9,19 @@ import pytest
 import torch
 from PIL import Image
 
-from tests.support import LABELS, run_python
+from tests.support import LABELS, run_python, seeded_randn
 from tpt_fast import Classifier
 from tpt_fast.bench.inputs import made_up_frame, made_up_labels
 from tpt_fast.errors import DeviceError, ImageError, LabelError, SettingsError
+from tpt_fast.labels.names import Labels
+from tpt_fast.labels.tuning import Tuning
+from tpt_fast.labels.wording import Wording
 from tpt_fast.methods import METHODS
+from tpt_fast.models.source import ModelSource
+from tpt_fast.models.store import ModelFiles
+from tpt_fast.pipeline.runtime import load_engine
+from tpt_fast.runtime.device import Device
+from tpt_fast.text.reader import Reader
 
 
 @pytest.fixture(scope="module", params=["tpt-kl:views=4", "fast:margin=99"])
@@ -64,7 +72,7 @@ def test_the_hosts_modes_change_nothing(engine, tuner, photos, mode):
 
 
 def test_the_host_is_left_as_it_was(engine, photos):
-    engine.load_drafts()
+    load_engine("ViT-B-32", "cpu", precision="int8")
     script = f"""
 import os, random, sys, numpy, torch, PIL.Image
 def state():
@@ -132,7 +140,7 @@ def test_a_bad_picture_fails_in_its_turn(tiny_engine, photos):
         next(results)
 
 
-def test_memory_levels_off_as_labels_and_sizes_change(tiny_engine):
+def test_memory_levels_off_as_labels_and_sizes_change(tiny_engine, as_on_avx512):
     rng, names = random.Random(0), made_up_labels(2000)
     classifier = Classifier(LABELS, tiny_engine, "tpt:views=3")
 
@@ -200,3 +208,26 @@ def test_a_large_jpeg_answers_as_its_pixels_do(engine, photos, tmp_path):
         assert 0 < np.abs(reduced.cosines - fast.classify(pixels).cosines).max() < 0.003
     np.testing.assert_array_equal(exact.classify(path).logits, exact.classify(pixels).logits)
     np.testing.assert_array_equal(fast.classify(path, roi=roi).logits, fast.classify(pixels, roi=roi).logits)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork here")
+def test_a_classifier_made_before_a_fork_answers_in_the_child(engine, photos):
+    script = f"""
+import os, signal, sys, tpt_fast
+classifier = tpt_fast.Classifier(["cat", "rocket"], "ViT-B-32", "tpt:views=2", "cpu")
+classifier.classify({str(photos["rocket"])!r})
+if os.fork():
+    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+signal.alarm(120)
+print(*(each.label for each in classifier.classify_many([{str(photos["cat"])!r}])))
+"""
+    done = run_python("-c", script, env={"OMP_NUM_THREADS": "2"})
+    assert (done.returncode, done.stdout) == (0, "cat\n"), done.stderr
+
+
+def test_the_products_in_bf16_give_the_same_step(tiny_model, as_on_avx512):
+    files = ModelFiles(ModelSource.parse(tiny_model))
+    quick, exact = (Reader(files, Device(torch.device("cpu"), precision)) for precision in ("int8", "fp32"))
+    starts = [Tuning(Labels.of(LABELS), Wording(reader, "one {}")).start for reader in (quick, exact)]
+    gradients = [start.context_gradient(seeded_randn(1, 5, 32)).flatten() for start in starts]
+    assert 0.999 < torch.cosine_similarity(*gradients, dim=0) < 0.9999999

@@ -54,7 +54,7 @@ def test_a_full_disk_is_named_and_changes_no_file(run, call):
     with room_for(4000):
         result = run(call)
     assert result.exit_code == 1
-    assert "File too large" in result.stderr
+    assert "File too large" in result.stderr and "[(" not in result.stderr
     assert files_under(".") == before
 
 

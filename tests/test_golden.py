@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.support import Remembering, pillow_crop
 from tpt_fast import Classifier, read_labels
-from tpt_fast.pipeline.engine import load_engine
+from tpt_fast.pipeline.runtime import load_engine
 from tpt_fast.vision.crops import Framing, View, clean_view
 from tpt_fast.vision.decode import decode
 from tpt_fast.vision.views import Request

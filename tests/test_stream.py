@@ -12,7 +12,7 @@ from tests.support import LABELS, ROOT, FixedViews, blotches, pillow_crop, seede
 from tpt_fast import Classifier, Label
 from tpt_fast.bench.plain import PlainTpt
 from tpt_fast.errors import ImageError, StateError
-from tpt_fast.methods import Tpt, parse_method
+from tpt_fast.methods import Online, Tpt, parse_method
 from tpt_fast.storage.state_file import Identity, read_state
 
 METHODS = ["online:int8=false,memory=6,duplicate=1", "ist:queue=20,views=4,neighbours=9", "tda"]
@@ -77,8 +77,6 @@ def test_a_state_that_does_not_belong_is_refused_and_nothing_is_lost(tiny_engine
     stream.save(path)
     for labels, model, other, cause in [
         (LABELS, engine, method, "another model"),
-        (LABELS[::-1], tiny_engine, method, "another label set"),
-        ([Label("cat", ["kitten"]), *LABELS[1:]], tiny_engine, method, "another label set"),
         (LABELS, tiny_engine, "tda", "another method, online"),
         (LABELS, tiny_engine, f"{method},memory=3", "memory=4 or more"),
     ]:
@@ -86,7 +84,7 @@ def test_a_state_that_does_not_belong_is_refused_and_nothing_is_lost(tiny_engine
             Classifier(labels, model, other).stream().restore(path)
 
     whole, header = path.read_bytes(), json.loads(safe_open(path, "pt").metadata()["tpt-fast stream"])
-    save_file(load_file(path), tmp_path / "later", {"tpt-fast stream": json.dumps(header | {"version": 2})})
+    save_file(load_file(path), tmp_path / "later", {"tpt-fast stream": json.dumps(header | {"version": 3})})
     later = (tmp_path / "later").read_bytes()
     for data, cause in [
         (whole[:-9], "damaged"),
@@ -102,14 +100,38 @@ def test_a_state_that_does_not_belong_is_refused_and_nothing_is_lost(tiny_engine
     assert (stream.remembered, path.read_bytes()) == (4, b"cat")
 
 
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"labels": LABELS[::-1]}, "another label set"),
+        ({"labels": [Label("cat", ["kitten"]), *LABELS[1:]]}, "another label set"),
+        ({"labels": [Label("cat", examples=PICTURES[:1]), *LABELS[1:]]}, "another label set"),
+        ({"prompt": "a sketch of a {}."}, "another prompt"),
+        ({"fit": "pad"}, "another fit, crop"),
+    ],
+)
+def test_only_a_memory_that_holds_labels_is_bound_to_them(classifier, tiny_engine, tmp_path, change, cause):
+    stream = classifier.stream()
+    logits(stream, PICTURES[:3])
+    stream.save(tmp_path / "state")
+    other = Classifier(**{"labels": LABELS, "model": tiny_engine, "method": classifier.method, **change}).stream()
+    if isinstance(classifier.method, Online):
+        other.restore(tmp_path / "state")
+        assert other.remembered == 3
+    else:
+        with pytest.raises(StateError, match=cause):
+            other.restore(tmp_path / "state")
+
+
 @pytest.mark.parametrize("name", ["online", "ist", "tda"])
 def test_states_of_format_1_still_open(tiny_engine, name):
     """The files in tests/stored are never written again."""
     labels = Classifier(["cat", "dog", "bird"], tiny_engine, "ensemble").label_set
-    identity = Identity("stored", [[label, [label], 0] for label in labels.labels], name)
+    identity, tensors = read_state(ROOT / f"tests/stored/{name}-1.state")
+    assert identity == Identity("stored", [[label, [label], 0] for label in labels.labels], name)
     settings = parse_method(name if name != "online" else "online:int8=false")
     restored, rebuilt = settings.new_memory(labels), settings.new_memory(labels)
-    restored.restore(read_state(ROOT / f"tests/stored/{name}-1.state", identity))
+    restored.restore(tensors)
     rebuilt(FixedViews(seeded_randn(6, 9, 32)))
     assert len(restored) == len(rebuilt) > 0
     following = FixedViews(seeded_randn(3, 9, 32, seed=1))

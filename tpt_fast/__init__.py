@@ -1,6 +1,7 @@
 """CLIP test-time prompt tuning, fast enough for cameras."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -10,6 +11,10 @@ if TYPE_CHECKING:
     from tpt_fast.labels.names import Label
     from tpt_fast.prediction import Prediction
     from tpt_fast.stream import Stream
+
+# Before any import of these: ONNX Runtime would connect to Microsoft, and Hugging Face's client report on its use.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"
 __all__ = ["Classifier", "Label", "Prediction", "Stream", "TptFastError", "read_labels"]

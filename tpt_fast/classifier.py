@@ -3,21 +3,20 @@
 import copy
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from tpt_fast.labels.label_set import LabelSet
 from tpt_fast.labels.names import Label, Labels
 from tpt_fast.methods import DEFAULT_METHOD, Method, has_memory, parse_method
 from tpt_fast.methods.base import Answerer
 from tpt_fast.methods.memory import Memory, MemoryMethod, NoMemory
-from tpt_fast.models.source import DEFAULT_MODEL, ModelSource
 from tpt_fast.pipeline.bundle import read_bundle, write_bundle
-from tpt_fast.pipeline.engine import Engine, load_engine
-from tpt_fast.pipeline.example_features import encode_examples
+from tpt_fast.pipeline.engine import Engine
+from tpt_fast.pipeline.label_sets import build_label_set
 from tpt_fast.pipeline.predictor import Predictor
+from tpt_fast.pipeline.runtime import ModelChoice, Runtime, takes_a_pair
 from tpt_fast.pipeline.settings import Settings
 from tpt_fast.runtime.device import Precision
 from tpt_fast.stream import Stream
@@ -30,25 +29,26 @@ class Classifier(Predictor):
     """Classifies pictures among `labels`. It is safe to share between threads.
 
     Args:
-        model: `ViT-B-16`, `ViT-B-32`, `RN50`, an open_clip `NAME:TAG`, `NAME:PATH` for a file of OpenAI's
-            weights, or `NAME-gelu:PATH` for weights trained with plain GELU.
+        model: `ViT-B-16-SigLIP2`, `ViT-B-16`, another open_clip `NAME` or `NAME:TAG`, `NAME:PATH` for a file, or a
+            pair `A+B`. Left out, our methods take SigLIP2 and CLIP, and the papers' take ViT-B-16.
         method: a name such as `tpt-kl`, a name with settings such as `tpt:views=16`, or a settings object.
         device: `auto`, `cpu`, `cuda` or `cuda:N`.
         seed: chooses the random crops.
         prompt: the words around each label. Those before it are the context that is tuned.
         coop: a CoOp checkpoint whose context replaces those words.
-        fit: how a picture that is not square becomes view 0: `crop`, `pad` or `squash`. Left out, pictures are
-            cropped, and the frames of a `Watch` are squashed.
+        fit: how a picture becomes view 0: `whole`, `crop`, `pad` or `squash`. Left out, our methods take `whole`,
+            and the papers' the model's own.
         threshold: the label is None when its score is lower.
         min_cosine: the label is None when its cosine is lower.
         backend: what runs the image tower: `auto`, `onnxruntime`, `tensorrt` or `torch`.
-        precision: `fp32`, `fp16`, or `auto` for fp16 on a GPU only.
+        precision: `fp32`, `fp16`, `int8`, or `auto`: fp16 on a GPU, and on a CPU int8 for our methods.
+        wrap: for front ends: it is put around each engine.
     """
 
     def __init__(
         self,
         labels: Iterable[str | Label],
-        model: str | ModelSource | Engine = DEFAULT_MODEL,
+        model: ModelChoice = None,
         method: str | Method = DEFAULT_METHOD,
         device: str = "auto",
         seed: int = 0,
@@ -60,13 +60,16 @@ class Classifier(Predictor):
         min_cosine: float = -1.0,
         backend: Backend = "auto",
         precision: Precision = "auto",
+        wrap: Callable[[Engine], Engine] | None = None,
     ) -> None:
         # Whatever can be refused without the model is, because a first load takes a while.
         names, recipe = Labels.of(labels), parse_method(method)
         self.settings = Settings(seed, prompt, coop, fit, threshold, min_cosine)
-        self.engine = model if isinstance(model, Engine) else load_engine(model, device, backend, precision)
-        self._set_labels(names)
-        self._set_method(recipe)
+        self.runtime = Runtime(model, device, backend, precision, wrap)
+        self._basis: object = None  # what the label set was made from
+        self._set(names, recipe)
+        if self.label_set.is_half_a_pair:  # its text tower takes no step, and is the larger
+            self.engine.reader.release()
 
     @classmethod
     def load(cls, bundle: str | os.PathLike[str], **changes: Any) -> Self:
@@ -75,31 +78,40 @@ class Classifier(Predictor):
 
     def export(self, bundle: str | os.PathLike[str], *, gpu: bool | None = None) -> None:
         """Writes a new folder for `load`. With `gpu`, which is the default on one, it also runs on GPUs."""
+        label_sets = [self.label_set, self.for_frames().label_set]
+        sources = self.runtime.models(takes_a_pair(self.method, self.settings.coop))
+        engines = self.runtime.engines(sources, None, self.method.prefers_int8)
         on_gpu = self.engine.device.is_gpu if gpu is None else gpu
-        write_bundle(Path(bundle), self.engine.files, self.label_set, self.method, self.settings, on_gpu)
+        write_bundle(Path(bundle), engines, self.runtime.is_named, label_sets, self.method, self.settings, on_gpu)
 
     def stream(self) -> Stream:
         """An empty memory for one source of pictures. `online`, `ist` and `tda` learn from what it has seen."""
         return Stream(self, self._new_memory)
 
-    def with_labels(self, labels: Iterable[str | Label]) -> Self:
-        """A classifier like this one for other labels. The model is shared."""
+    def with_labels(self, labels: Iterable[str | Label], method: str | Method | None = None) -> Self:
+        """A classifier like this one for other labels, and perhaps another method. The model is shared."""
         other = copy.copy(self)
-        other._set_labels(Labels.of(labels))
-        other._set_method(self.method)
+        other._set(Labels.of(labels), parse_method(method or self.method))
         return other
 
     def with_method(self, method: str | Method) -> Self:
-        """A classifier like this one with another method. The model and the labels' work are shared."""
-        other = copy.copy(self)
-        other._set_method(parse_method(method))
-        return other
+        """A classifier like this one with another method. The models and the labels' work are shared if they fit it."""
+        return self.with_labels(self.labels, method)
 
     def with_fit(self, fit: Fit) -> Self:
         """A classifier like this one that frames pictures another way."""
         other = copy.copy(self)
         other.settings = replace(self.settings, fit=fit)
-        return other if self.label_set.examples is None else other.with_labels(self.labels)
+        return other.with_labels(self.labels)
+
+    def with_model(self, model: ModelChoice) -> Self:
+        other = copy.copy(self)
+        other.runtime = replace(self.runtime, model=model)
+        return other.with_labels(self.labels)
+
+    def for_frames(self) -> Self:
+        """For a camera, where nothing at the edge may be cut off unless the user asks for it."""
+        return self.with_fit("squash") if self.settings.fit is None and self.framing.fit == "crop" else self
 
     def _new_memory(self) -> Memory:
         if not isinstance(self.method, MemoryMethod):
@@ -114,16 +126,15 @@ class Classifier(Predictor):
             )
         return self._new_memory() if many else self._answer
 
-    def _set_labels(self, labels: Labels) -> None:
-        engine, settings = self.engine, self.settings
-        with engine.device.scope():
-            examples = encode_examples(labels, engine, self.framing.fit, self._pictures)
-            self.label_set = LabelSet(labels, engine.text, engine.files, settings.prompt, settings.coop, examples)
-
-    def _set_method(self, method: Method) -> None:
-        engine = self.engine
-        with engine.device.scope():
-            self._answer = method.prepare(self.label_set)
-            encoders = [engine.vision.name, *([engine.load_drafts().name] if method.uses_drafts else [])]
-        self.method = method
-        self.backend = f"{' + '.join(dict.fromkeys(encoders))}, {engine.device.kernels.name} kernels"
+    def _set(self, labels: Labels, method: Method) -> None:
+        settings = self.settings
+        sources = self.runtime.models(takes_a_pair(method, settings.coop))
+        self.engines = self.runtime.engines(sources, labels, method.prefers_int8)
+        fit = settings.fit or ("whole" if method.is_ours else None)
+        self.eyes = tuple(engine.eye(fit, settings.seed) for engine in self.engines)
+        basis = id(labels), sources, [engine.reader for engine in self.engines], any(labels.examples) and fit
+        with self.engine.device.scope():
+            if basis != self._basis:
+                self.label_set, self._basis = build_label_set(labels, self.engines, self.eyes, settings), basis
+                self.label_set.is_half_a_pair = len(sources) > 1
+            self._answer, self.method = method.prepare(self.label_set), method

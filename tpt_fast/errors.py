@@ -37,5 +37,9 @@ class ModelError(TptFastError):
     """The model cannot be found, downloaded or prepared."""
 
 
+class UnfitPartError(ModelError):
+    """The model has no form in that precision, or the form failed its check."""
+
+
 class DeviceError(TptFastError):
     """The device or back end that was asked for cannot be had."""

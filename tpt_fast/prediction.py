@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-ROW_FIELDS = ("label", "index", "score", "cosine", "top", "tuned", "views", "backend")
+ROW_FIELDS = ("label", "index", "score", "cosine", "top", "tuned", "views", "backend", "models")
 """What a result row holds beside its source."""
 
 
@@ -21,6 +21,10 @@ class Prediction:
     """The similarity of the picture to the best label before any tuning. It does not depend on the other labels."""
     tuned: bool
     views: int
+    glanced: bool
+    """Whether a glance at half the size settled it."""
+    models: tuple[str, ...]
+    """Those that had a say."""
     backend: str
     labels: tuple[str, ...] = field(repr=False)
     logits: np.ndarray = field(repr=False)
@@ -54,4 +58,5 @@ class Prediction:
             "tuned": self.tuned,
             "views": self.views,
             "backend": self.backend,
+            "models": list(self.models),
         }

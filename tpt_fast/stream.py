@@ -8,9 +8,10 @@ from pathlib import Path
 
 from tpt_fast.errors import StateError
 from tpt_fast.methods import method_name
-from tpt_fast.methods.base import Answerer, Answers
-from tpt_fast.methods.memory import Memory
+from tpt_fast.methods.base import Answerer, Evidence
+from tpt_fast.methods.memory import Memory, MemoryMethod
 from tpt_fast.pipeline.predictor import Predictor
+from tpt_fast.pipeline.states import check_identity
 from tpt_fast.storage.state_file import Identity, read_state, write_state
 from tpt_fast.vision.pictures import Pictures
 
@@ -19,8 +20,8 @@ class Stream(Predictor):
     """Classifies as its `Classifier` does, and learns from its own past pictures alone. Threads take turns."""
 
     def __init__(self, classifier: Predictor, new_memory: Callable[[], Memory]) -> None:
-        self.engine, self.method, self.settings = classifier.engine, classifier.method, classifier.settings
-        self.backend, self.label_set = classifier.backend, classifier.label_set
+        self.engines, self.eyes, self.label_set = classifier.engines, classifier.eyes, classifier.label_set
+        self.method, self.settings = classifier.method, classifier.settings
         self._new_memory = new_memory
         self._lock = threading.Lock()
         self.reset()
@@ -31,6 +32,11 @@ class Stream(Predictor):
         return len(self._memory)
 
     @property
+    def remembers_labels(self) -> bool:
+        """If not, its state outlives any change of the labels, the prompt or the fit."""
+        return isinstance(self.method, MemoryMethod) and self.method.remembers_labels
+
+    @property
     def identity(self) -> Identity:
         """What a saved state has to match."""
         source, labels = self.engine.files.source, self.labels
@@ -39,6 +45,9 @@ class Stream(Predictor):
             model=source.key,
             labels=[[name, list(phrasings), len(examples)] for name, phrasings, examples in described],
             method=method_name(self.method),
+            model_name="+".join(self.models),
+            wording=self.label_set.wording.key,
+            fit=self.framing.fit,
         )
 
     def reset(self) -> None:
@@ -54,7 +63,8 @@ class Stream(Predictor):
 
     def restore(self, path: str | os.PathLike[str]) -> None:
         """Replaces the memory with a saved one. A file that is refused leaves it as it was."""
-        tensors = read_state(Path(path), self.identity)
+        saved, tensors = read_state(Path(path))
+        check_identity(Path(path), saved, self.identity, self.remembers_labels)
         with self._turn():
             memory = self._new_memory()
             try:
@@ -66,7 +76,7 @@ class Stream(Predictor):
     def _answerer(self, *, many: bool) -> Answerer:
         return self._answer
 
-    def _answer(self, pictures: Pictures) -> Answers:
+    def _answer(self, pictures: Pictures) -> Evidence:
         with self._lock:
             return self._memory(pictures)
 

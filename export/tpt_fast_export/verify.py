@@ -1,33 +1,31 @@
-"""Checks an exported graph against the PyTorch tower that it came from."""
+"""Checks features against those of the model that they should match."""
 
-from pathlib import Path
+from typing import NamedTuple
 
-import onnxruntime
-import torch
 import torch.nn.functional as F
-from torch import nn
+from torch import Tensor
 
 
 class VerificationError(Exception):
     pass
 
 
-def synthetic_pixels(count: int, size: int, seed: int) -> torch.Tensor:
-    """Normalised noise that, like a photo, has most of its contrast at large scales."""
-    generator = torch.Generator().manual_seed(seed)
-    layers = [torch.randn(count, 3, cells, cells, generator=generator) / cells**0.4 for cells in (2, 5, 14, 40, 112)]
-    return torch.stack([F.interpolate(layer, size, mode="bicubic") for layer in layers]).sum(0)
+class Tolerance(NamedTuple):
+    cosine: float
+    logits: float
+    """The mean change in a picture's logits, apart from any that all its labels share."""
 
 
-def verify_graph(path: Path, visual: nn.Module, size: int, dtype: torch.dtype, min_cosine: float) -> float:
-    """The lowest cosine to `visual`'s features. The batch sizes differ from the export's, to catch a baked-in one."""
-    pixels = synthetic_pixels(4, size, seed=0)
-    with torch.no_grad():
-        expected = visual(pixels)
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    batches = pixels.to(dtype).split([1, 3])
-    found = torch.cat([torch.from_numpy(session.run(None, {"pixels": batch.numpy()})[0]) for batch in batches])
-    cosine = float(F.cosine_similarity(found, expected).min())
-    if not cosine >= min_cosine:
-        raise VerificationError(f"the exported graph differs from PyTorch: cosine {cosine:.6f}, under {min_cosine}")
-    return cosine
+TOLERANCES = {"fp32": Tolerance(0.99999, 0.01), "fp16": Tolerance(0.999, 0.1), "int8": Tolerance(0.95, 0.5)}
+
+
+def verify(found: Tensor, expected: Tensor, scaled_text: Tensor, tolerance: Tolerance) -> None:
+    """For features [N, E] of real photos, and text features [C, E] times the model's logit scale."""
+    found, expected = F.normalize(found, dim=-1), F.normalize(expected, dim=-1)
+    change = (found - expected) @ scaled_text.T
+    cosine = float((found * expected).sum(1).min())
+    moved = float((change - change.mean(1, keepdim=True)).abs().mean(1).max())
+    if not cosine >= tolerance.cosine:
+        raise VerificationError(f"it differs from the original: cosine {cosine:.6f}, under {tolerance.cosine}")
+    if not moved <= tolerance.logits:
+        raise VerificationError(f"it differs from the original: logits move by {moved:.3f}, over {tolerance.logits}")

@@ -1,13 +1,13 @@
-"""Fused Triton kernels, their PyTorch twins, and the one place that picks between them."""
+"""Fused Triton kernels and their PyTorch twins."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 
 import torch
 from torch import Tensor
 
-from tpt_fast_kernels import adamw_torch, loss_torch, views_torch
-from tpt_fast_kernels.specs import AdamW, Crop, Loss, Rgb, Selection
+from tpt_fast_kernels.specs import AdamW, Cuts, Loss, Norm, Rgb, Selection
 
 
 @dataclass(frozen=True)
@@ -15,39 +15,35 @@ class Kernels:
     """The twins' docstrings define each operation."""
 
     name: str
-    render_views: Callable[[Tensor, Sequence[Crop], Rgb, Rgb, Tensor], None]
+    render_views: Callable[[Cuts, Rgb, Rgb, Tensor], None]
     select_views: Callable[[Tensor, int, Selection], Tensor]
     loss_gradient: Callable[[Tensor, Loss, Tensor | None], tuple[Tensor, Tensor, Tensor]]
     adamw_step: Callable[[Tensor, Tensor, Tensor, int, AdamW], Tensor]
+    add_norm: Callable[[Tensor, Tensor | None, Tensor | None, Norm, torch.dtype], tuple[Tensor, Tensor]]
+    add_norm_gradient: Callable[[Tensor, Norm, Tensor, Tensor | None], tuple[Tensor, Tensor]]
+    attention: Callable[[Tensor, int, Tensor | None], Tensor]
+    attention_gradient: Callable[[Tensor, int, Tensor | None, Tensor], Tensor]
 
 
-TWINS = Kernels(
-    "torch", views_torch.render_views, loss_torch.select_views, loss_torch.loss_gradient, adamw_torch.adamw_step
-)
-
-
-def triton_kernels() -> Kernels:
-    from tpt_fast_kernels import adamw_triton, loss_triton, views_triton
-
+def _kernels(name: str) -> Kernels:
+    views, loss, adamw, norm, attention = (
+        import_module(f"{__name__}.{part}_{name}") for part in ("views", "loss", "adamw", "norm", "attention")
+    )
     return Kernels(
-        "triton",
-        views_triton.render_views,
-        loss_triton.select_views,
-        loss_triton.loss_gradient,
-        adamw_triton.adamw_step,
+        name,
+        views.render_views,
+        loss.select_views,
+        loss.loss_gradient,
+        adamw.adamw_step,
+        norm.add_norm,
+        norm.add_norm_gradient,
+        attention.attention,
+        attention.attention_gradient,
     )
 
 
-def kernels_for(device: torch.device) -> tuple[Kernels, str | None]:
-    """The kernels for `device`, and the reason if that is a GPU on which Triton does not work."""
-    if device.type != "cuda":
-        return TWINS, None
-    if torch.cuda.get_device_capability(device) < (8, 0):
-        return TWINS, "Triton needs compute capability 8.0"
-    try:
-        kernels = triton_kernels()
-        with torch.cuda.device(device):  # only a real launch shows that a C compiler and Python's headers are there
-            kernels.select_views(torch.eye(2, device=device)[None], 1, "entropy")
-    except Exception as error:
-        return TWINS, f"Triton cannot launch: {error}"
-    return kernels, None
+TWINS = _kernels("torch")
+
+
+def triton_kernels() -> Kernels:
+    return _kernels("triton")

@@ -1,6 +1,9 @@
 """What the kernels and their twins are asked to do."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypeAlias
+
+from torch import Tensor
 
 Selection: TypeAlias = Literal["entropy", "vote"]
 Rgb: TypeAlias = tuple[float, float, float]
@@ -22,6 +25,16 @@ class Crop(NamedTuple):
     square_left: int = 0
     flip: bool = False
     bicubic: bool = False
+
+
+Cuts: TypeAlias = Sequence[tuple[Tensor, Sequence[Crop]]]
+"""Pictures, uint8 [H, W, 3] with any strides, and the views of each."""
+
+
+class Norm(NamedTuple):
+    weight: Tensor
+    bias: Tensor
+    eps: float
 
 
 class Loss(NamedTuple):

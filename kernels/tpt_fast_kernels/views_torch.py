@@ -1,25 +1,24 @@
 """The PyTorch twin of `views_triton`."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from tpt_fast_kernels.specs import Crop, Rgb
+from tpt_fast_kernels.specs import Cuts, Rgb
 
 # Torch's resize is five times as fast as Pillow's, but its short weights leave some pixels one level off.
 # CLIP can magnify that to a cosine of 0.9988, so windows on which Pillow costs little are left to it.
 _EXACT_PIXELS = 2**20
 
 
-def render_views(picture: Tensor, crops: Sequence[Crop], mean: Rgb, std: Rgb, out: Tensor) -> None:
-    """Write (view - mean) / std into out[N, 3, S, S]. `picture` is uint8 [H, W, 3]; mean and std are in its units."""
+def render_views(cuts: Cuts, mean: Rgb, std: Rgb, out: Tensor) -> None:
+    """Write (view - mean) / std into out[N, 3, S, S]. The mean and std are in the pictures' units."""
     size = out.shape[-1]
     shift, scale = (torch.tensor(rgb, dtype=torch.float32, device=out.device).view(3, 1, 1) for rgb in (mean, std))
-    for view, crop in zip(out, crops, strict=True):
+    views = [(picture, crop) for picture, crops in cuts for crop in crops]
+    for view, (picture, crop) in zip(out, views, strict=True):
         window = picture[crop.top : crop.top + crop.height, crop.left : crop.left + crop.width].permute(2, 0, 1)
         scaled = _resize(window, (crop.scaled_height, crop.scaled_width), crop.bicubic)
         top, left = crop.square_top, crop.square_left

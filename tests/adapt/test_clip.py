@@ -33,7 +33,7 @@ def test_masks_from_patch_features_find_their_subjects(engine, photos):
     assert mask[:300].float().mean() < 0.25 < 0.75 < mask[300:].float().mean()
 
 
-def test_only_the_last_blocks_train_and_the_classifier_keeps_its_own(tiny_engine):
+def test_only_the_last_blocks_train_and_the_classifier_keeps_its_own(as_on_avx512, tiny_engine):
     classifier = Classifier(LABELS, tiny_engine, "ensemble")
     network, before = ClipClassifier(classifier, text_blocks=1), classifier.classify(blotches(0)).logits
     source = {name: value.clone() for name, value in network.model.state_dict().items()}

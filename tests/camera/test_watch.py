@@ -137,8 +137,10 @@ def test_states_of_the_first_release_are_found_and_lose_the_secret_in_their_name
         for count, url in enumerate(urls, 2):
             stream, shown = online.stream(), url.replace(":pw@", ":***@")
             list(stream.classify_many(map(blotches, range(count))))
-            stream.save(state / f"{file_stem(shown)}-{key_of(shown, None, None, stream.identity)}.state")
-        rows = [event.row() for event in Watch(online, *urls[::-1], state=state, confirm=1)]
+            stream.save(state / f"{file_stem(shown)}-{key_of(shown, None, None, stream.identity[:3])}.state")
+        rows = [
+            event.row() for event in Watch(online.with_labels(["new", *LABELS]), *urls[::-1], state=state, confirm=1)
+        ]
     assert sorted(row["source"] for row in rows) == [f"{address}/cam.mp4#1", f"{address}/cam.mp4#2"]
     files = sorted(state.iterdir())
     assert "S3cr3t" not in f"{rows}{files}"

@@ -12,15 +12,18 @@ from tpt_fast.doctor.facts import Facts
 HEALTHY = Facts(
     {"torch": "2.11", "onnxruntime-gpu": "1.28"}, torch_cuda="13.0", gpu="H100", driver="580", ort_cuda="13.1"
 )
+ON_TORCH = {"is_tried": True, "route": "torch-cuda fp16, torch kernels", "route_failures": "no provider, no gcc"}
 
 
 @pytest.mark.parametrize(
     ("changes", "problem", "runs"),
     [
-        ({}, None, "onnxruntime-cuda fp16, triton"),
+        ({}, None, "not known yet"),
+        ({"is_tried": True, "route": "onnxruntime-cuda fp16, triton kernels"}, None, "onnxruntime-cuda fp16, triton"),
+        ({"is_tried": True, "route_failures": "no kernel image"}, "a C compiler", "onnxruntime-cpu"),
         ({"gpu": None, "driver": None}, None, "onnxruntime-cpu"),
-        ({"ort_cuda": None, "ort_gpu_error": "no provider", "triton_error": "no gcc"}, None, "torch-cuda fp16, torch"),
-        ({"torch_cuda": "12.8", "ort_gpu_error": "no library"}, "onnxruntime-gpu for CUDA 12", "torch-cuda"),
+        ({"ort_cuda": None, **ON_TORCH}, None, "torch-cuda fp16, torch"),
+        ({"torch_cuda": "12.8", **ON_TORCH}, "onnxruntime-gpu for CUDA 12", "torch-cuda"),
         ({"gpu": None}, "update the driver", "onnxruntime-cpu"),
         ({"gpu": None, "torch_cuda": None}, "install a CUDA build", "onnxruntime-cpu"),
         ({"gpu": None, "driver": None, "ort_error": "broken"}, "pip install onnxruntime", "nothing"),
@@ -39,7 +42,7 @@ def test_it_names_the_back_end_that_then_runs(tiny_model):
     result = CliRunner().invoke(main, ["doctor", "--format", "jsonl"])
     assert result.exit_code == 0
     outcome = json.loads(result.stdout.splitlines()[-1])
-    assert outcome["detail"].startswith(Classifier(["a", "b"], tiny_model, "zero-shot").backend)
+    assert outcome["detail"].split()[0].strip(",") == Classifier(["a", "b"], tiny_model, "zero-shot").backend.split()[0]
 
 
 def test_it_finds_clashing_packages_even_when_nothing_imports(tmp_path):

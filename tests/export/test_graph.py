@@ -5,8 +5,11 @@ import pytest
 import torch
 
 from tests.support import seeded_randn
-from tpt_fast.models.original import load_original
-from tpt_fast_export.verify import VerificationError, synthetic_pixels, verify_graph
+from tpt_fast.pipeline.runtime import load_engine
+from tpt_fast.vision.crops import Framing, clean_view
+from tpt_fast.vision.decode import decode
+from tpt_fast.vision.views import Request
+from tpt_fast_export.verify import TOLERANCES, VerificationError, verify
 
 
 def operator_counts(path):
@@ -33,20 +36,20 @@ def test_the_graph_for_tensorrt_has_only_standard_operators(tiny_engine):
     assert {node.domain for node in graph.node} == {""}
 
 
-def test_int8_is_close_and_independent_of_the_batch(engine):
-    assert operator_counts(engine.files.image_graph("int8-attention"))["MatMulIntegerToFloat"] == 66
-    pixels = synthetic_pixels(3, 224, seed=5)
-    pixels[2] *= 3
-    draft = engine.load_drafts().encode
-    assert torch.cosine_similarity(draft(pixels), engine.vision.encode(pixels)).min() > 0.99
-    together, alone = map(torch.nn.functional.normalize, (draft(pixels)[:1], draft(pixels[:1])))
+def test_int8_is_close_and_independent_of_the_batch(engine, photos):
+    assert operator_counts(engine.files.image_graph("int8-attention"))["MatMulIntegerToFloat"] == 68
+    pictures = [decode(photos[name]) for name in ("cat", "rocket")]
+    pictures.append(torch.randint(2, (224, 224, 3), generator=torch.Generator().manual_seed(0)).byte() * 255)
+    requests = [Request(picture, [clean_view(*picture.shape[:2], Framing(224, "crop", 0))]) for picture in pictures]
+    quick = load_engine("ViT-B-32", "cpu", precision="int8").vision
+    assert torch.cosine_similarity(quick(requests), engine.vision(requests))[:2].min() > 0.99
+    together, alone = map(torch.nn.functional.normalize, (quick(requests)[:1], quick(requests[:1])))
     torch.testing.assert_close(together, alone, rtol=0, atol=1e-6)
 
 
-def test_verification_catches_other_weights(tiny_engine):
-    visual = load_original(tiny_engine.files.source).visual
-    graph = tiny_engine.files.image_graph("fp32-attention")
-    assert verify_graph(graph, visual, 64, torch.float32, 0.99999) > 0.99999
-    visual.proj.data += 0.01 * seeded_randn(*visual.proj.shape)
-    with pytest.raises(VerificationError, match="differs"):
-        verify_graph(graph, visual, 64, torch.float32, 0.99999)
+@pytest.mark.parametrize(("precision", "noise", "cause"), [("fp32", 0.01, "cosine"), ("int8", 0.2, "logits move")])
+def test_verification_catches_other_features(precision, noise, cause):
+    features, text = seeded_randn(6, 512), 100 * torch.nn.functional.normalize(seeded_randn(12, 512, seed=1))
+    verify(2 * features, features, text, TOLERANCES[precision])
+    with pytest.raises(VerificationError, match=cause):
+        verify(features + noise * seeded_randn(6, 512, seed=2), features, text, TOLERANCES[precision])

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.support import blotches
 from tpt_fast import Classifier, Label
-from tpt_fast.labels.label_set import LabelSet
+from tpt_fast.labels.features import Features
 from tpt_fast.storage import cache
 from tpt_fast.storage.feature_store import stored_features
 from tpt_fast.vision.views import ViewEncoder
@@ -29,8 +29,8 @@ def test_each_key_is_encoded_in_one_list_only(tmp_path_factory, lists):
 def test_an_edited_list_encodes_only_what_changed_and_gives_the_same(tiny_engine, tmp_path, monkeypatch, photos):
     monkeypatch.setenv("TPT_FAST_CACHE", str(tmp_path))
     before = [f"thing {number}" for number in range(20)]
-    after, encoded, encode = ["new", *reversed(before[1:])], [], LabelSet._encode
-    monkeypatch.setattr(LabelSet, "_encode", lambda *given: encoded.append(len(given[2])) or encode(*given))
+    after, encoded, encode = ["new", *reversed(before[1:])], [], Features._encode
+    monkeypatch.setattr(Features, "_encode", lambda *given: encoded.append(len(given[3])) or encode(*given))
 
     def logits(labels, **settings):
         return Classifier(labels, tiny_engine, "ensemble", **settings).classify(photos["cat"]).logits
@@ -55,3 +55,21 @@ def test_examples_are_encoded_once_for_each_fit_and_travel_in_a_bundle(tiny_engi
     assert all(each.label_set.examples.features.equal(first.label_set.examples.features) for each in (again, bundled))
     bundled.with_fit("pad")
     assert len(calls) == 1
+
+
+def test_a_list_in_use_outlasts_any_number_of_others(tmp_path, monkeypatch):
+    monkeypatch.setenv("TPT_FAST_CACHE", str(tmp_path))
+    monkeypatch.setattr("tpt_fast.storage.feature_store._STORED_LISTS", 3)
+    encoded = []
+
+    def use(name, count):
+        keys = [f"{name}{number}" for number in range(count)]
+        stored_features("shelf", keys, lambda places: encoded.append(name) or torch.zeros(len(places), 1))
+
+    use("long", 1000)
+    for number in range(8):
+        use("daily", 5)
+        use(f"passing{number}-", 5)
+    use("long", 1000)
+    use("passing0-", 5)
+    assert [encoded.count(name) for name in ("long", "daily", "passing0-")] == [1, 1, 2]

@@ -12,7 +12,6 @@ from tests.support import blotches, seeded_randn
 from tpt_fast import Classifier, Label, read_labels
 from tpt_fast.errors import LabelError
 from tpt_fast.methods import METHODS
-from tpt_fast.text.packed import ForwardPass, PackedPrompts
 
 
 def test_phrasings_are_averaged_and_tuned_through(tiny_engine):
@@ -21,13 +20,16 @@ def test_phrasings_are_averaged_and_tuned_through(tiny_engine):
     )
     flat = Classifier(["cat", "small dog", "rocket", "tree", "car"], tiny_engine, "tpt").label_set
     members = torch.tensor([[1.0, 1, 0, 0, 0], [0, 0, 1, 0, 0], [1, 0, 0, 1, 1]])
-    each, cotangent = flat.features.clone().requires_grad_(), seeded_randn(3, 32)
+    each, cotangent = flat.plain_text.clone().requires_grad_(), seeded_randn(3, 32)
     expected = F.normalize(members @ each, dim=-1)
     expected.backward(cotangent)
-    start = ForwardPass(PackedPrompts(tiny_engine.text, rich.label_set.prompts), flat.context)
-    torch.testing.assert_close(start.features, expected.detach())
+    start = rich.label_set.tuning.start
+    torch.testing.assert_close(start.features[0], expected.detach())
     torch.testing.assert_close(
-        start.context_gradient(cotangent), flat.start.context_gradient(each.grad), atol=1e-4, rtol=1e-3
+        start.context_gradient(cotangent[None]),
+        flat.tuning.start.context_gradient(each.grad[None]),
+        atol=1e-4,
+        rtol=1e-3,
     )
 
 

@@ -13,7 +13,6 @@ from tpt_fast.bench.inputs import made_up_labels
 from tpt_fast.errors import DeviceError
 from tpt_fast.methods import Ist, Online, Tda
 from tpt_fast.methods.propagation import transduction
-from tpt_fast.methods.zero_shot import best_text
 
 CLASSES = 10
 UNTUNED = {"margin": 0, "int8": False}
@@ -27,7 +26,7 @@ def labels(engine):
 
 def world(labels, truth, seed=0):
     """Pictures that cluster by class, and whose words are noisy and favour the first label."""
-    text, truth = best_text(labels), torch.as_tensor(truth)
+    text, truth = labels.best_text, torch.as_tensor(truth)
     logits = 2.5 * torch.eye(CLASSES)[truth] + seeded_randn(len(truth), CLASSES, seed=len(truth) + seed)
     logits[:, 0] += 1.5
     looks = seeded_randn(CLASSES, 512, seed=seed)[truth] + 1.2 * seeded_randn(len(truth), 512, seed=seed + 1)
@@ -48,7 +47,7 @@ def right(logits, truth):
 def test_online_gains_however_many_classes_are_present(labels, present):
     truth = list(present) * (150 // len(present))
     features = world(labels, truth)
-    alone = right(labels.logits(features, best_text(labels)), truth)
+    alone = right(labels.logits(features, labels.best_text), truth)
     assert right(answers(Online(**UNTUNED), labels, features), truth) > alone + 0.08
 
 
@@ -57,7 +56,7 @@ def test_online_answers_from_the_past_alone_whatever_the_batch(labels):
     memory = method.new_memory(labels)
     one_by_one = torch.cat([answers(method, labels, feature[None], memory) for feature in features[:25]])
     torch.testing.assert_close(answers(method, labels, features)[:25], one_by_one, atol=1e-3, rtol=0)
-    torch.testing.assert_close(one_by_one[:1], labels.logits(features[:1], best_text(labels)))
+    torch.testing.assert_close(one_by_one[:1], labels.logits(features[:1], labels.best_text))
 
 
 def test_near_duplicates_neither_fill_the_memory_nor_back_each_other(labels):
@@ -91,10 +90,10 @@ def test_a_scene_that_returns_is_recalled_from_the_older_memory(labels):
 
 def test_past_the_class_limit_the_likely_classes_are_still_corrected(labels, monkeypatch):
     features = world(labels, list(range(10)) * 6)
-    logits = torch.cat([labels.logits(features, best_text(labels)), seeded_randn(60, 90) - 9], dim=1)
-    exact = transduction.correction(features, logits, 60)
+    logits = torch.cat([labels.logits(features, labels.best_text), seeded_randn(60, 90) - 9], dim=1)
+    exact = transduction.correction(features, logits, 60, labels.traits.settling)
     monkeypatch.setattr(transduction, "_MAX_CLASSES", 64)
-    limited = transduction.correction(features, logits, 60)
+    limited = transduction.correction(features, logits, 60, labels.traits.settling)
     assert np.corrcoef(exact[:10], limited[:10])[0, 1] > 0.99
 
 
@@ -102,7 +101,7 @@ def test_tda_follows_its_definition(labels):
     features = world(labels, list(range(10)) * 12)
     positive, negative, expected = {}, {}, []
     for feature in features:
-        logits = labels.logits(feature, labels.features)
+        logits = labels.logits(feature, labels.plain_text)
         p = logits.softmax(0)
         entropy, guess = float(-(p * p.log()).sum()), int(p.argmax())
         for cache, size, wanted in ((positive, 3, True), (negative, 2, 0.2 < entropy / math.log2(CLASSES) < 0.5)):

@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
+from tpt_fast.methods.calibration import calibrated_scores
 
 from tests.support import LABELS, FixedViews, seeded_randn
 from tpt_fast import Classifier
 from tpt_fast.methods import Average, Ensemble, Mta, Zero
-from tpt_fast.methods.calibration import calibrated_scores
 from tpt_fast.runtime.device import Device
 
 TEXT = F.normalize(seeded_randn(4, 16, seed=1), dim=-1)
@@ -67,7 +67,7 @@ def test_mta_survives_identical_views(tiny_engine):
 def test_the_ensemble_is_the_unit_mean_of_its_prompts(engine, photos):
     prompts = "a photo of a {}.", "art of the {}.", "{} outdoors"
     sets = [Classifier(LABELS, engine, "zero-shot", prompt=prompt) for prompt in prompts]
-    lengths = sum(each.label_set.features for each in sets).norm(dim=-1).numpy()
+    lengths = sum(each.label_set.plain_text for each in sets).norm(dim=-1).numpy()
     expected = sum(each.classify(photos["cat"]).logits for each in sets) / lengths
     found = Classifier(LABELS, engine, Ensemble(templates=prompts[1:])).classify(photos["cat"]).logits
     np.testing.assert_allclose(found, expected, atol=1e-3)

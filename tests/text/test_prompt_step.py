@@ -13,7 +13,8 @@ from tpt_fast.bench.inputs import made_up_labels
 from tpt_fast.bench.plain import PlainTpt
 from tpt_fast.errors import SettingsError
 from tpt_fast.methods import parse_method
-from tpt_fast.text.packed import ForwardPass, PackedPrompts
+from tpt_fast.pipeline.runtime import load_engine
+from tpt_fast.text.packed import ForwardPass
 
 CPU = torch.device("cpu")
 AWKWARD = ["tabby cat", "tabby_kitten", "tabby", "{} <b>", '=lynx, "wild"', "Émile's café"]
@@ -46,7 +47,9 @@ def test_matches_plain_tpt(engine, views, method, prompt):
     assert np.abs(classifier.with_method("zero-shot").classify(views[0]).logits - expected).max() > 0.3
 
 
-def test_another_architecture_matches_plain_tpt(tiny_engine, views):
+@pytest.mark.parametrize("model", ["tiny_model", "tiny_siglip"])
+def test_another_architecture_matches_plain_tpt(model, request, views):
+    tiny_engine = load_engine(request.getfixturevalue(model), "cpu")
     names = made_up_labels(400)  # several chunks
     expected = oracle_logits(PlainTpt(names, tiny_engine.files.source, parse_method("tpt-kl"), CPU), views)
     found = Classifier(names, tiny_engine, "tpt-kl").classify_views(views).logits
@@ -55,22 +58,17 @@ def test_another_architecture_matches_plain_tpt(tiny_engine, views):
 
 @pytest.mark.parametrize("share", [0, 0.6])
 def test_recomputing_past_the_budget_gives_the_same_gradient(tiny_engine, share):
-    labels = Classifier(made_up_labels(600), tiny_engine, "tpt").label_set
-    packed = PackedPrompts(tiny_engine.text, labels.prompts)
-    budget = int(share * sum(len(tree.embeddings) for tree in packed.trees) * tiny_engine.text.activation_bytes)
-    saved = {}
-    with torch.autograd.graph.saved_tensors_hooks(
-        lambda t: saved.update({t.untyped_storage().data_ptr(): t.untyped_storage().nbytes()}) or t, lambda t: t
-    ):
-        frugal = ForwardPass(packed, labels.context, budget)
-    assert 0.4 * budget <= sum(saved.values()) <= 1.2 * budget
-    cotangent = seeded_randn(*frugal.features.shape)
-    torch.testing.assert_close(frugal.context_gradient(cotangent), labels.start.context_gradient(cotangent))
+    start = Classifier(made_up_labels(600), tiny_engine, "tpt").label_set.tuning.start
+    budget = int(share * sum(value.nbytes for _, tape in start.kept for value in tape))
+    frugal = ForwardPass(start.prompts, start.context, budget)
+    assert 0.4 * budget <= sum(value.nbytes for kept in frugal.kept if kept for value in kept[1]) <= budget
+    cotangent = seeded_randn(2, *frugal.features.shape[1:])
+    torch.testing.assert_close(frugal.context_gradient(cotangent), start.context_gradient(cotangent))
 
 
 def test_a_coop_context_replaces_the_words(engine, views, tmp_path):
     words = Classifier(AWKWARD, engine, "tpt", prompt="a bad sketch of one small {}.")
-    torch.save({"state_dict": {"ctx": words.label_set.context.half()}, "epoch": 50}, tmp_path / "coop.pt")
+    torch.save({"state_dict": {"ctx": words.label_set.wording.context[0].half()}, "epoch": 50}, tmp_path / "coop.pt")
     learnt = Classifier(AWKWARD, engine, "tpt", coop=tmp_path / "coop.pt")
     np.testing.assert_allclose(learnt.classify_views(views).logits, words.classify_views(views).logits, atol=0.05)
 

@@ -17,8 +17,8 @@ def test_bound_buffers_match_pytorch_even_when_strided(tiny_engine, batch):
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
 @pytest.mark.parametrize("provider", ["CUDAExecutionProvider", "TensorrtExecutionProvider"])
-def test_a_provider_that_cannot_start_is_an_error_and_not_the_cpu(provider, capfd):
+def test_a_provider_that_cannot_start_is_an_error_and_not_the_cpu(provider, tiny_engine, capfd):
     assert "CPUExecutionProvider" in onnxruntime.get_available_providers()
     with pytest.raises(DeviceError, match=f"cannot start {provider}.*\n*.*Install onnxruntime-gpu"):
-        ort_encoder.check_provider(provider, 0)
+        ort_encoder.open_session(tiny_engine.files.image_graph("fp32-attention"), [(provider, {})], 1)
     assert capfd.readouterr().out == ""

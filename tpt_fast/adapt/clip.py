@@ -25,10 +25,16 @@ MAX_MASK_LABELS = 256
 
 
 class _Clip(Network):
-    """It works on its own copy of `classifier`'s model, with that one's labels, prompt and fit."""
+    """It works on its own copy of `classifier`'s model, with that one's labels, prompt and fit.
+
+    Of the default pair it takes CLIP.
+    """
 
     def __init__(self, classifier: Classifier, blocks: int = 1, text_blocks: int = 0) -> None:
         super().__init__()
+        classifier = classifier.with_model(classifier.runtime.models(as_pair=False))
+        if classifier.framing.fit == "whole":  # training's views fill the square, so those that follow must too
+            classifier = classifier.with_fit("squash")
         self._classifier, manifest = classifier, classifier.engine.files.manifest
         self.size, self.mean, self.std = manifest.image_size, manifest.mean, manifest.std
         self.model = load_original(classifier.engine.files.original_source())
@@ -58,7 +64,7 @@ class ClipClassifier(_Clip, ImageClassifier):
 
     def __init__(self, classifier: Classifier, blocks: int = 1, text_blocks: int = 0) -> None:
         super().__init__(classifier, blocks, text_blocks)
-        self.fit = classifier.settings.fit or "crop"
+        self.fit = self._classifier.framing.fit
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         features = self.tower.features(inputs)
@@ -77,11 +83,11 @@ class ClipSegmenter(_Clip, Segmenter):
     def __init__(
         self, classifier: Classifier, blocks: int = 1, text_blocks: int = 0, size: int = Segmenter.size
     ) -> None:
-        if not classifier.engine.files.manifest.image_is_vit:
-            raise ModelError(f"masks need a ViT, such as ViT-B-16, and not {classifier.engine.files.source}")
         if len(classifier.labels) > MAX_MASK_LABELS:
             raise LabelError(f"masks take at most {MAX_MASK_LABELS} labels, as each has a logit for every pixel")
         super().__init__(classifier, blocks, text_blocks)
+        if not isinstance(self.tower, SplitViT):
+            raise ModelError(f"masks need a ViT, such as ViT-B-16, and not {self._classifier.models[0]}")
         patch = self.model.visual.patch_size[0]
         self.size = max(1, round(size / patch)) * patch
 

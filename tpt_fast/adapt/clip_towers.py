@@ -9,11 +9,12 @@ from open_clip.modified_resnet import ModifiedResNet
 from torch import Tensor, nn
 
 from tpt_fast.errors import ModelError, SettingsError
-from tpt_fast_export.tower import class_attention, finish_class_token, is_standard_vit
+from tpt_fast_export.convert import is_clip_vit
+from tpt_fast_export.vit import attend_once
 
 
 def split_tower(visual: Any, blocks: int) -> "SplitViT | SplitResNet":
-    if is_standard_vit(visual):
+    if is_clip_vit(visual):
         return SplitViT(visual, blocks)
     if isinstance(visual, ModifiedResNet):
         return SplitResNet(visual, blocks)
@@ -46,7 +47,12 @@ class SplitViT:
     def features(self, x: Tensor) -> Tensor:
         x = self._trained[:-1](x)
         last: Any = self._trained[-1]
-        return finish_class_token(self._visual, x, last.ln_1(x))
+        normed, attn = last.ln_1(x), last.attn
+        mixed = attend_once(
+            normed[:, 0], normed, attn.in_proj_weight.chunk(3), attn.in_proj_bias.chunk(3), attn.num_heads
+        )
+        token = x[:, 0] + attn.out_proj(mixed)
+        return self._visual.ln_post(token + last.mlp(last.ln_2(token))) @ self._visual.proj
 
     def patch_features(self, x: Tensor) -> Tensor:
         """[N, h, w, E]. In the last block each patch attends to those like it, and only that result is kept.
@@ -81,4 +87,4 @@ class SplitResNet:
         weights, biases = zip(
             *((each.weight, each.bias) for each in (pool.q_proj, pool.k_proj, pool.v_proj)), strict=True
         )
-        return pool.c_proj(class_attention(tokens, weights, biases, pool.num_heads))
+        return pool.c_proj(attend_once(tokens[:, 0], tokens, weights, biases, pool.num_heads))

@@ -11,6 +11,7 @@ from tpt_fast.adapt.network import Nodes, Sight
 from tpt_fast.adapt.training import Training
 from tpt_fast.methods.propagation.label_queue import LabelQueue
 from tpt_fast.methods.propagation.transduction import evenness, settle
+from tpt_fast.models.traits import traits_of
 
 _CONTENDERS = 8  # a class is solved for if it is among this many best of any node
 _MOST_SETTLED = 1024
@@ -63,7 +64,13 @@ def class_prior(source: Nodes) -> Tensor:
         return source.p.new_ones(source.p.shape[1])
     features, p = (values[:_MOST_SETTLED] for values in source)
     logits = p.clamp(min=1e-12).log()
-    settled = settle(F.normalize(features, dim=-1), logits - logits.mean(1, keepdim=True), len(p), _SETTLING_ROUNDS)
+    settled = settle(
+        F.normalize(features, dim=-1),
+        logits - logits.mean(1, keepdim=True),
+        len(p),
+        traits_of("clip").settling,
+        _SETTLING_ROUNDS,
+    )
     return (source.p.sum(0) + 1) ** (1 - evenness((_SHARPNESS * settled).softmax(1).sum(0)))
 
 

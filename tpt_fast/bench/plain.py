@@ -11,14 +11,18 @@ from typing import Any
 import psutil
 import torch
 import torch.nn.functional as F
+from open_clip.tokenizer import SimpleTokenizer, get_clean_fn
 from PIL import Image
+from tokenizers import Tokenizer
 from torch import Tensor
 from torchvision import transforms
+from torchvision.transforms import InterpolationMode
 
 from tpt_fast.methods import Tpt
-from tpt_fast.models.original import load_original, load_tokenizer, text_tower
-from tpt_fast.models.source import ModelSource
+from tpt_fast.models.original import download, load_original, model_config, text_tower
+from tpt_fast.models.source import RANDOM_TAG, ModelSource
 from tpt_fast.text.prompts import DEFAULT_TEMPLATE
+from tpt_fast.text.tokenizer import JSON_FILE
 
 _SAVED_FLOATS = 20  # for each token, layer and channel; measured as 37 MB a label with ViT-B-16 in fp32
 _OTHER_BYTES = 2 * 10**9
@@ -44,16 +48,15 @@ class PlainTpt:
         self.recipe, self.device = recipe, device
         self.model = load_original(source).to(device)
         self._text = text_tower(self.model)
-        tokenizer = load_tokenizer(source)
-        self._tokens = tokenizer([template.replace("{}", name.replace("_", " ")) for name in labels]).to(device)
+        prompts = [template.replace("{}", name.replace("_", " ")) for name in labels]
+        tokens, self._first, self._context_length = _tokenize(source, prompts, template.partition("{}")[0])
+        self._tokens = tokens.to(device)
         self._embedded = self._text.token_embedding(self._tokens)
-        self._context_length = len(tokenizer.encode(template.partition("{}")[0]))
-        self.context = self._embedded[0, 1 : 1 + self._context_length].clone()
+        self.context = self._embedded[0, self._first : self._first + self._context_length].clone()
         config = self.model.visual.preprocess_cfg
         size = config["size"][0] if isinstance(config["size"], tuple) else config["size"]
-        self.centre = transforms.Compose(
-            [transforms.Resize(size, transforms.InterpolationMode.BICUBIC), transforms.CenterCrop(size)]
-        )
+        resize = transforms.Resize([size] * (1 + (config["resize_mode"] == "squash")), InterpolationMode.BICUBIC)
+        self.centre = transforms.Compose([resize, transforms.CenterCrop(size)])
         self._crop = transforms.Compose([transforms.RandomResizedCrop(size), transforms.RandomHorizontalFlip()])
         self.to_input = transforms.Compose([transforms.ToTensor(), transforms.Normalize(config["mean"], config["std"])])
         self._mixed = device.type == "cuda"
@@ -82,9 +85,12 @@ class PlainTpt:
     def text_features(self, context: Tensor) -> Tensor:
         text: Any = self._text
         shared = context.expand(len(self._tokens), -1, -1)
-        x = torch.cat([self._embedded[:, :1], shared, self._embedded[:, 1 + self._context_length :]], dim=1)
+        before, after = self._embedded[:, : self._first], self._embedded[:, self._first + self._context_length :]
+        x = torch.cat([before, shared, after], dim=1)
         x = text.ln_final(text.transformer(x + text.positional_embedding, attn_mask=text.attn_mask))
-        ends = x[torch.arange(len(x)), self._tokens.argmax(-1)]
+        ends = (
+            x[:, -1] if getattr(text, "pool_type", None) == "last" else x[torch.arange(len(x)), self._tokens.argmax(-1)]
+        )
         projection = text.text_projection
         return F.normalize(projection(ends) if callable(projection) else ends @ projection, dim=-1)
 
@@ -106,6 +112,21 @@ class PlainTpt:
         if self.recipe.dispersion:
             loss = loss - self.recipe.dispersion * (text - text.mean(0)).norm(dim=-1).mean()
         return loss
+
+
+def _tokenize(source: ModelSource, prompts: list[str], lead: str) -> tuple[Tensor, int, int]:
+    """The padded tokens, and the place and length of the context in them."""
+    config = model_config(source)["text_cfg"]
+    if "hf_tokenizer_name" not in config or source.weights == RANDOM_TAG:
+        tokenizer = SimpleTokenizer(context_length=config["context_length"], **config.get("tokenizer_kwargs", {}))
+        return tokenizer(prompts), 1, len(tokenizer.encode(lead))
+    published, clean = (
+        Tokenizer.from_file(str(download(config["hf_tokenizer_name"], JSON_FILE))),
+        get_clean_fn("canonicalize"),
+    )
+    length = len(published.encode(clean(lead), add_special_tokens=False))
+    published.enable_padding(length=config["context_length"], pad_id=int(published.token_to_id("</s>") == 1))
+    return torch.tensor([published.encode(clean(prompt)).ids for prompt in prompts]), 0, length
 
 
 def plain_loss(logits: Tensor, kept: Tensor, entropy: float, kl: float) -> Tensor:

@@ -13,8 +13,7 @@ from tpt_fast.bench import machine
 from tpt_fast.bench.stages import Stopwatch
 from tpt_fast.classifier import Classifier
 from tpt_fast.methods import Method, Tpt, describe_method, parse_method
-from tpt_fast.models.source import DEFAULT_MODEL, ModelSource
-from tpt_fast.pipeline.engine import load_engine
+from tpt_fast.pipeline.runtime import ModelChoice, Runtime, takes_a_pair
 from tpt_fast.prediction import Prediction
 from tpt_fast.runtime.device import find_device
 from tpt_fast.runtime.progress import announced
@@ -34,18 +33,20 @@ def run_benchmark(
     runs: int | None = None,
     seconds: float = 10.0,
     compare: bool = False,
-    model: str | ModelSource = DEFAULT_MODEL,
+    model: ModelChoice = None,
     device: str = "auto",
     backend: Any = "auto",
     precision: Any = "auto",
     **settings: Any,
 ) -> Report:
     """Times `runs` pictures, or without it as many as fit in `seconds` and at least three, going round `pictures`."""
-    recipe, where = parse_method(method), find_device(device)
+    recipe, runtime, where = parse_method(method), Runtime(model, device, backend, precision), find_device(device)
     gpu_before = machine.gpu_bytes_in_use(where) if where.type == "cuda" else 0
-    engine, model_seconds = _timed(lambda: load_engine(model, device, backend, precision))
+    sources = runtime.models(takes_a_pair(recipe, settings.get("coop")))
+    (engine, *_), model_seconds = _timed(lambda: runtime.engines(sources, None, recipe.prefers_int8))
     stopwatch = Stopwatch(engine.device)
-    classifier, label_seconds = _timed(lambda: Classifier(labels, engine.wrapped(stopwatch.watch), recipe, **settings))
+    arguments = {**vars(runtime), **settings, "wrap": lambda each: each.wrapped(stopwatch.watch)}
+    classifier, label_seconds = _timed(lambda: Classifier(labels, method=recipe, **arguments))
     stream = classifier.stream()
     _, first_seconds = _timed(lambda: stream.classify(pictures[0]))
 
@@ -56,9 +57,9 @@ def run_benchmark(
         stages = _stages(stream, stopwatch, used, sum(times))
         throughput = _throughput(classifier, used[: max(1, int(2 * seconds / np.mean(times)))])
     report = {
-        "hardware": machine.describe_hardware(where),
+        "hardware": machine.describe_hardware(engine.device.where),
         "backend": classifier.backend,
-        "model": str(engine.files.source),
+        "model": "+".join(classifier.models),
         "method": describe_method(method),
         "labels": len(labels),
         **_effort(results),
@@ -79,8 +80,10 @@ def run_benchmark(
 
 
 def _effort(results: Sequence[Prediction]) -> Report:
-    views, tuned = np.mean([(result.views, result.tuned) for result in results], axis=0).tolist()
-    return {"views": int(views) if views.is_integer() else views, "tuned_share": tuned}
+    efforts = [(result.views, result.tuned, result.glanced, len(result.models) > 1) for result in results]
+    views, *shares = np.mean(efforts, axis=0).tolist()
+    names = "tuned_share", "glanced_share", "second_opinion_share"
+    return {"views": int(views) if views.is_integer() else views, **dict(zip(names, shares, strict=True))}
 
 
 def _throughput(classifier: Classifier, pictures: list[ImageInput]) -> float:
@@ -106,9 +109,9 @@ def _compare(
 ) -> Report:
     from tpt_fast.bench import plain
 
-    engine = classifier.engine
+    engine = classifier.engines[-1]  # of a pair, the one that is tuned
     where, manifest = engine.device.where, engine.files.manifest
-    shape = len(classifier.labels), manifest.max_tokens, manifest.text_layers, engine.text.width
+    shape = len(classifier.labels), manifest.max_tokens, manifest.text_layers, engine.reader.tower.width
     needed, free = plain.bytes_needed(*shape, where), plain.bytes_free(where)
     if needed > free:
         return {"plain_skipped": f"plain TPT needs about {needed / 1e9:.0f} GB here, and {free / 1e9:.0f} GB are free"}

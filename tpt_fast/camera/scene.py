@@ -3,17 +3,16 @@
 import logging
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tpt_fast.camera.events import Event
 from tpt_fast.camera.feeds import Arrival, Boxes
+from tpt_fast.camera.states import state_path
 from tpt_fast.camera.tracking import Confirmation, Stillness
 from tpt_fast.classifier import Classifier
 from tpt_fast.errors import DamagedStateError, ImageError, SettingsError, StateError
 from tpt_fast.prediction import Prediction
-from tpt_fast.storage.cache import key_of
 from tpt_fast.storage.files import file_stem
 from tpt_fast.stream import Stream
 from tpt_fast.vision.decode import Picture
@@ -131,26 +130,14 @@ class Scene:
     def _open_stream(self, name: str | None, box: Region | None) -> Stream:
         stream = self.classifier.stream()
         if self._rules.state:
-            # Other labels, another model or a moved region get another file, so no memory is overwritten.
-            key = key_of(self._identity, name, box and [float(value) for value in box], stream.identity)
-            path = self._rules.state / f"{file_stem(self._source, name)}-{key}.state"
+            view = self._identity, name, [float(value) for value in box] if box else None
+            path = state_path(self._rules.state, file_stem(self._source, name), view, stream)
             try:
-                if saved := _claim_state(path, key):
-                    stream.restore(saved)
+                if path.exists():
+                    stream.restore(path)
             except DamagedStateError as error:  # nobody is there to mend it
                 _log.warning(
                     "%s. It is kept as %s, and the stream starts empty.", error, path.replace(f"{path}.damaged")
                 )
             self._streams[path] = stream
         return stream
-
-
-def _claim_state(path: Path, key: str) -> Path | None:
-    """The key says whose a file is. The rest of its name is for people, and is brought up to date."""
-    if path.exists():
-        return path
-    for saved in path.parent.glob(f"*-{key}.state"):
-        with suppress(OSError):  # a folder that cannot be written can still be read
-            return saved.replace(path)
-        return saved
-    return None

@@ -18,11 +18,8 @@ from tpt_fast.camera.sources import CheckedSource, Source, identity_of, name_sou
 from tpt_fast.classifier import Classifier
 from tpt_fast.errors import ImageError, SettingsError
 from tpt_fast.labels.names import Label
-from tpt_fast.vision.crops import Fit
 from tpt_fast.vision.decode import read
 from tpt_fast.vision.regions import Region, check_region
-
-FRAME_FIT: Fit = "squash"  # so that nothing at the edge is cut off
 
 _IDLE_SECONDS = 0.01
 _SAVE_SECONDS = 3600.0  # a full memory is 20 MB, and SD cards wear out
@@ -73,7 +70,7 @@ class Watch:
         for box in (regions or {}).values():
             check_region(box)
         self._regions = regions_by_source(regions or {}, list(self._sources))
-        self._classifier = classifier if classifier.settings.fit else classifier.with_fit(FRAME_FIT)
+        self._classifier = classifier.for_frames()
         self._rules = Rules(confirm, min_change, None if state is None else Path(state))
         if self._rules.state:
             self._rules.state.mkdir(parents=True, exist_ok=True)

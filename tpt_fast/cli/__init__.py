@@ -36,7 +36,10 @@ class _Commands(Commands):
             except BrokenPipeError:
                 raise  # click ends quietly
             except OSError as error:
-                raise click.ClickException(str(error)) from error
+                place = error.filename2 or error.filename
+                raise click.ClickException(
+                    f"{place}: {error.strerror}" if place else error.strerror or str(error)
+                ) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})

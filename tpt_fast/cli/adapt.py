@@ -72,7 +72,9 @@ def adapt(folders: tuple[str, ...], out: Path, task: str, form: str, **options: 
     from tpt_fast.pipeline.bundle import check_destination
 
     check_destination(out)
-    is_clip = task == "classification" or (task == "segmentation" and not options["model"].startswith("deeplab"))
+    is_clip = task == "classification" or (
+        task == "segmentation" and not (options["model"] or "").startswith("deeplab")
+    )
     network, export = (_clip if is_clip else _other)(task, options)
     checkpoint = Path(f"{out.resolve()}.checkpoint")
     report = adaptation.adapt(
@@ -91,12 +93,15 @@ def adapt(folders: tuple[str, ...], out: Path, task: str, form: str, **options: 
 def _clip(task: str, options: dict[str, Any]) -> tuple["Network", _Export]:
     from tpt_fast.adapt import ClipClassifier, ClipSegmenter
     from tpt_fast.classifier import Classifier
+    from tpt_fast.models.source import PAPERS_MODEL
 
     gpu, shape = options.pop("gpu"), typed({name: options.pop(name) for name in ("blocks", "text_blocks", "size")})
     if task == "classification" and "size" in shape:
         raise click.UsageError("--size is for detection and segmentation; a classifier keeps its model's size")
     kind = ClipClassifier if task == "classification" else ClipSegmenter
-    network = kind(source := Classifier(**classifier_arguments(options)), **shape)
+    arguments = classifier_arguments(options)
+    arguments["model"] = arguments["model"] or PAPERS_MODEL
+    network = kind(source := Classifier(**arguments), **shape)
 
     def export(out: Path, adapted: bool) -> None:
         if adapted:

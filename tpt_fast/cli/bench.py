@@ -66,6 +66,7 @@ def _summary(report: Row) -> list[tuple[str, str]]:
         ("back end", report["backend"]),
         ("job", "{model}, {method}, {labels:,} labels, {views:.3g} views a picture".format_map(report)),
         ("pictures", "{pictures}; {images} timed, {tuned_share:.0%} tuned".format_map(report)),
+        ("shortcuts", "{glanced_share:.0%} at a glance, {second_opinion_share:.0%} asked again".format_map(report)),
         ("start-up", parts(report["startup_s"], "s")),
         ("throughput", "{images_per_second:,.3g} images a second, batched".format_map(report)),
         ("latency", "mean {mean_ms:,.1f} ms, p50 {p50_ms:,.1f} ms, p95 {p95_ms:,.1f} ms".format_map(report)),

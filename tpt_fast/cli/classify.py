@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tpt_fast.cli.options import (
-    check_state,
     classifier_arguments,
     executor,
+    for_states,
     format_option,
     labels_option,
     method_option,
@@ -52,7 +52,7 @@ def classify(
     if state and (address or len(regions) > 1):
         raise click.UsageError("--state holds one stream in this process: it takes no --ray, and one --roi at most")
     arguments = classifier_arguments(settings)
-    check_state(state, arguments["method"])
+    arguments = for_states(arguments, [state]) if state else arguments
     found = list(find_pictures(pictures))
     execute = executor(address, workers, settings["device"])
 
@@ -95,7 +95,7 @@ def _predictor(arguments: dict[str, Any], state: Path | None, form: str) -> Iter
     classifier = Classifier(**arguments)
     if form == "table":
         method = describe_method(classifier.method)
-        click.echo(f"{classifier.engine.files.source}, {method}, {classifier.backend}", err=True)
+        click.echo(f"{'+'.join(classifier.models)}, {method}, {classifier.backend}", err=True)
     if state is None:
         yield classifier
         return

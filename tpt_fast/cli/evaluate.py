@@ -100,7 +100,7 @@ def evaluate(
     count = len(records[run.BASELINE])
     if count:
         summaries = [metrics.summarise(rows, records[run.BASELINE]) for rows in records.values()]
-        _save(summaries, records, f"{title}: {count} pictures, {order['order']}, {arguments['model']}", out)
+        _save(summaries, records, f"{title}: {count} pictures, {order['order']}", out)
         write = row_writer(form, list(summaries[0]), _columns(summaries))
         for summary in summaries:
             write(summary)
@@ -153,6 +153,7 @@ def _columns(summaries: Sequence[Row]) -> list[Column]:
         "disagree": number("disagreement"),
         "tuned": number("tuned", ".0f"),
         "ms": number("ms", ",.0f"),
+        "model": lambda row: row["model"],
         "back end": lambda row: row["backend"],
     }
     return [Column(title, max(map(len, [title, *map(cell, summaries)])), cell) for title, cell in cells.items()]

@@ -1,13 +1,15 @@
 """The options that commands share."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 from click.core import ParameterSource
 
+from tpt_fast.errors import StateError
 from tpt_fast.runtime.extras import require_extra
 
 if TYPE_CHECKING:
@@ -23,7 +25,7 @@ METHOD_HELP = (
 
 def labels_option(**settings: Any) -> Callable[[Command], Command]:
     defaults: dict[str, Any] = {
-        "help": "A text file with one label a line, or a .toml file with phrasings and example pictures."
+        "help": "One label a line, or a .csv, .tsv, .json or .yaml file, or a .toml file with phrasings and examples."
     }
     return click.option("--labels", metavar="FILE", **(defaults | settings))
 
@@ -73,11 +75,19 @@ def executor(address: str | None, workers: int | None, device: str) -> "Executor
     return RayExecutor(address, workers, device)
 
 
-def check_state(state: Path | None, method: Any) -> None:
+def for_states(arguments: dict[str, Any], states: Iterable[Path]) -> dict[str, Any]:
+    """With no model named, a run goes on with that of the newest among its saved `states`."""
     from tpt_fast.methods import has_memory
+    from tpt_fast.pipeline.states import model_of
+    from tpt_fast.storage.state_file import read_identity
 
-    if state and not has_memory(method):
+    if not has_memory(arguments["method"]):
         raise click.UsageError("--state needs a method with memory, such as --method online")
+    if arguments["model"] is None:
+        for path in sorted(filter(Path.is_file, states), key=lambda path: -path.stat().st_mtime):
+            with suppress(StateError):  # restoring it says what is wrong
+                return arguments | {"model": model_of(read_identity(path))}
+    return arguments
 
 
 def _regions(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, tuple[int, ...]]:
@@ -108,9 +118,8 @@ def model_options(command: Command) -> Command:
     options = [
         click.option(
             "--model",
-            default="ViT-B-16",
-            help="ViT-B-16, ViT-B-32, RN50, an open_clip NAME:TAG, NAME:PATH for a file of OpenAI's weights, "
-            "or NAME-gelu:PATH for weights trained with plain GELU.",
+            help="ViT-B-16-SigLIP2, ViT-B-16, an open_clip NAME or NAME:TAG, NAME:PATH for a file of weights, or a "
+            "pair A+B.  [default: ViT-B-16-SigLIP2+ViT-B-16, and ViT-B-16 for the papers' methods]",
         ),
         click.option(
             "--bundle",
@@ -125,8 +134,9 @@ def model_options(command: Command) -> Command:
         ),
         click.option(
             "--fit",
-            type=click.Choice(["crop", "pad", "squash"]),
-            help="How a picture is made square; crop keeps only its middle.  [default: crop, and squash in watch]",
+            type=click.Choice(["whole", "crop", "pad", "squash"]),
+            help="How a picture is made square; crop keeps only its middle.  "
+            "[default: whole, and the model's own for the papers' methods]",
         ),
         click.option(
             "--backend",
@@ -136,9 +146,9 @@ def model_options(command: Command) -> Command:
         ),
         click.option(
             "--precision",
-            type=click.Choice(["auto", "fp32", "fp16"]),
+            type=click.Choice(["auto", "fp32", "fp16", "int8"]),
             default="auto",
-            help="auto is fp16 on a GPU and fp32 on a CPU.",
+            help="auto is fp16 on a GPU. On a CPU it is int8, and fp32 for the papers' methods.",
         ),
     ]
     for option in reversed(options):
@@ -149,7 +159,7 @@ def model_options(command: Command) -> Command:
 def classifier_arguments(options: dict[str, Any]) -> dict[str, Any]:
     """`Classifier`'s arguments from the shared options. Those that were typed win over a bundle's."""
     from tpt_fast.labels.files import read_labels
-    from tpt_fast.models.source import ModelSource
+    from tpt_fast.models.source import parse_models
 
     arguments = dict(options)
     bundle, labels = arguments.pop("bundle"), arguments.pop("labels")
@@ -159,7 +169,7 @@ def classifier_arguments(options: dict[str, Any]) -> dict[str, Any]:
         arguments["labels"] = read_labels(labels) if isinstance(labels, str) else labels
     _import_torch()
     if bundle is None:
-        return arguments | {"model": ModelSource.parse(arguments["model"])}
+        return arguments | {"model": arguments["model"] and parse_models(arguments["model"])}
 
     from tpt_fast.pipeline.bundle import read_bundle
 

@@ -14,12 +14,15 @@ def stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
 
     def handle(number: int, _: object) -> None:
         if number != _HANG_UP:  # a terminal that closes sends two: the shell's and the kernel's
-            signal.signal(number, signal.SIG_DFL)
+            for each in set(before) - {_HANG_UP}:
+                signal.signal(each, signal.SIG_DFL)
         stop()
 
     under_nohup = _HANG_UP and signal.getsignal(_HANG_UP) is signal.SIG_IGN
     numbers = signal.SIGINT, signal.SIGTERM, _BREAK, None if under_nohup else _HANG_UP
-    before = {number: signal.signal(number, handle) for number in numbers if number}
+    before = {number: signal.getsignal(number) for number in numbers if number}
+    for number in before:
+        signal.signal(number, handle)
     try:
         yield
     finally:

@@ -11,8 +11,8 @@ import click
 
 from tpt_fast.camera.sources import name_sources, regions_by_source
 from tpt_fast.cli.options import (
-    check_state,
     classifier_arguments,
+    for_states,
     format_option,
     labels_option,
     method_option,
@@ -86,13 +86,11 @@ def watch(
     options = {name: settings.pop(name) for name in loop}
     regions_by_source(options["regions"], list(named))  # refuses a wrong one before the wait for torch
     arguments = classifier_arguments(settings)
-    check_state(options["state"], arguments["method"])
+    arguments = for_states(arguments, options["state"].glob("*.state")) if options["state"] else arguments
 
-    from tpt_fast.camera.watch import FRAME_FIT, Watch
+    from tpt_fast.camera.watch import Watch
     from tpt_fast.classifier import Classifier
     from tpt_fast.cli.watch_output import Recorder, Reporter
-
-    arguments["fit"] = arguments["fit"] or FRAME_FIT  # now, or `Watch` would encode any examples again
 
     with ExitStack() as stack:
         recorder = stack.enter_context(Recorder(list(named), snapshots, annotate))

@@ -59,12 +59,12 @@ def _gpu(facts: Facts) -> Iterator[Finding]:
         detail = f"torch is built for CUDA {ours}, and ONNX Runtime for CUDA {theirs}"
         fix = f"install torch for CUDA {theirs} ({_GET_TORCH}), or onnxruntime-gpu for CUDA {ours} ({_GET_ORT})"
         yield Finding("CUDA", "problem", detail, fix)
-    elif facts.ort_gpu_error:
-        fix = f"for ONNX Runtime on the GPU, install onnxruntime-gpu for CUDA {ours} in its place ({_GET_ORT})"
-        yield Finding("CUDA", "problem" if theirs else "note", facts.ort_gpu_error, fix)
-    if facts.triton_error:
-        fix = "Triton needs Linux, compute capability 8.0, a C compiler and Python's headers (gcc, python3-dev)"
-        yield Finding("Triton", "note", facts.triton_error, fix)
+    if facts.route_failures:
+        fix = (
+            f"ONNX Runtime needs onnxruntime-gpu for CUDA {ours} ({_GET_ORT}). "
+            "Triton needs Linux, compute capability 8.0, a C compiler and Python's headers (gcc, python3-dev)"
+        )
+        yield Finding("GPU trial", "note" if facts.route else "problem", facts.route_failures, fix)
 
 
 def _no_gpu(facts: Facts) -> Finding:
@@ -96,14 +96,14 @@ def _files(facts: Facts) -> Iterator[Finding]:
 def _outcome(facts: Facts) -> Finding:
     if facts.torch_error or (facts.ort_error and not facts.gpu):
         return Finding("will run", "problem", "nothing, until the problems above are fixed")
+    on_cpu = f"onnxruntime-cpu, torch kernels, {facts.threads} threads"
     if not facts.gpu:
-        return Finding(
-            "will run", "ok", f"onnxruntime-cpu fp32, torch kernels, {facts.threads} threads: torch sees no GPU"
-        )
-    kernels = f"{'torch' if facts.triton_error else 'triton'} kernels"
-    if facts.ort_error or facts.ort_gpu_error:
-        return Finding("will run", "ok", f"torch-cuda fp16, {kernels}: ONNX Runtime cannot use the GPU")
-    return Finding("will run", "ok", f"onnxruntime-cuda fp16, {kernels}: both libraries can use the GPU")
+        return Finding("will run", "ok", f"{on_cpu}: torch sees no GPU")
+    if not facts.is_tried:
+        return Finding("will run", "note", "not known yet: the GPU is tried on a model's first use")
+    if facts.route:
+        return Finding("will run", "ok", f"{facts.route}: it passed its trial")
+    return Finding("will run", "ok", f"{on_cpu}: nothing passed a trial on the GPU")
 
 
 def _built_for(cuda: str | None) -> str:

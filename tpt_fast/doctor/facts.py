@@ -28,8 +28,11 @@ class Facts:
     """The version of the NVIDIA driver, if it sees a GPU."""
     ort_error: str | None = None
     ort_cuda: str | None = None
-    ort_gpu_error: str | None = None
-    triton_error: str | None = None
+    route: str | None = None
+    """The first way of running on the GPU that passed its trial."""
+    route_failures: str = ""
+    is_tried: bool = False
+    """A trial needs the model, and nothing is downloaded for it here."""
     torchvision_error: str | None = None
     cache: str = ""
     cache_writable: bool = True
@@ -49,26 +52,34 @@ def gather_facts(bundle: Path | None) -> Facts:
     if facts.torch_error:
         return facts
     facts.torchvision_error = _failure(lambda: importlib.import_module("torchvision"))
-    if facts.gpu and not facts.ort_error:
-        from tpt_fast.vision.ort_encoder import check_provider
-
-        facts.ort_gpu_error = _failure(lambda: check_provider("CUDAExecutionProvider", 0))
-    if bundle:
-        from tpt_fast.pipeline.bundle import read_bundle
-
-        facts.bundle_error = _failure(lambda: read_bundle(bundle, {}))
+    facts.bundle_error = _failure(lambda: _look_at_models(facts, bundle))
     return facts
+
+
+def _look_at_models(facts: Facts, bundle: Path | None) -> None:
+    import torch
+
+    from tpt_fast.models.store import is_prepared
+    from tpt_fast.pipeline.bundle import read_bundle
+    from tpt_fast.pipeline.runtime import Runtime
+    from tpt_fast.pipeline.trial import first_passing, gpu_routes
+
+    arguments = read_bundle(bundle, {}) if bundle else {}
+    models = [source for source in Runtime(arguments.get("model")).models(as_pair=True) if is_prepared(source)]
+    if facts.gpu and models:
+        routes = gpu_routes(torch.device("cuda", 0), "auto", "fp16") if "device" not in arguments else []
+        route, facts.route_failures = first_passing(tuple(models), routes)
+        facts.route, facts.is_tried = route and str(route), True
 
 
 def _look_at_torch(facts: Facts) -> None:
     import torch
 
-    from tpt_fast_kernels import kernels_for
+    from tpt_fast.runtime.cpu import usable_threads
 
-    facts.torch_cuda, facts.threads = torch.version.cuda, torch.get_num_threads()
+    facts.torch_cuda, facts.threads = torch.version.cuda, usable_threads()
     if torch.cuda.is_available():
         facts.gpu = torch.cuda.get_device_name(0)
-        facts.triton_error = kernels_for(torch.device("cuda", 0))[1]
 
 
 def _look_at_onnxruntime(facts: Facts) -> None:

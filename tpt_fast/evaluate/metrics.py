@@ -42,6 +42,9 @@ def summarise(records: Sequence[Record], baseline: Sequence[Record]) -> dict[str
         "tuned": 100 * float(_column(records, "tuned").mean()),
         "views": float(_column(records, "views").mean()),
         "ms": 1000 * float(_column(records, "seconds").mean()),
+        "glanced": 100 * float(_column(records, "glanced").mean()),
+        "second_opinions": 100 * float(np.mean([len(record["models"]) > 1 for record in records])),
+        "model": "+".join(max((record["models"] for record in records), key=len)),
         "backend": records[0]["backend"],
         "weakest_labels": _weakest_labels(records),
         "thresholds": [

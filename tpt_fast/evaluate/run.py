@@ -21,7 +21,7 @@ BASELINE = "zero-shot"
 # All that the figures need. Whole records of 100,000 pictures would take a gigabyte.
 _KEPT_FIELDS = (
     *("method", "backend", "truth", "label", "index", "score", "correct", "in_top5"),
-    *("disagreement", "tuned", "views", "seconds"),
+    *("disagreement", "tuned", "views", "glanced", "models", "seconds"),
 )
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from tpt_fast.errors import ImageError
 from tpt_fast.evaluate.dataset import Sample
 from tpt_fast.jobs.feature_cache import FeatureCache
 from tpt_fast.jobs.records import Record
-from tpt_fast.pipeline.engine import load_engine
+from tpt_fast.pipeline.engine import Engine
 from tpt_fast.prediction import Prediction
 from tpt_fast.stream import Stream
 from tpt_fast.vision.decode import Picture, read
@@ -31,17 +31,20 @@ class TrialRunner:
     """`arguments` are `Classifier`'s. Each call is one stream for each method, which predicts as it goes."""
 
     def __init__(self, arguments: dict[str, Any], methods: Sequence[str]) -> None:
-        engine = load_engine(
-            **{name: arguments[name] for name in ("model", "device", "backend", "precision") if name in arguments}
-        )
-        self._cache = FeatureCache(engine)
-        arguments = {**arguments, "model": engine.wrapped(self._cache.around), "method": methods[0]}
-        first = Classifier(**arguments)
+        self._caches: dict[str, FeatureCache] = {}
+        self._engines: dict[int, Engine] = {}
+        first = Classifier(**{**arguments, "method": methods[0]}, wrap=self._cached)
         self._classifiers = {method: first.with_method(method) for method in methods}
+
+    def _cached(self, engine: Engine) -> Engine:
+        cache = self._caches.setdefault(engine.files.cache_name, FeatureCache(engine))
+        return self._engines.setdefault(id(engine.vision), engine.wrapped(cache.around))
 
     def __call__(self, trials: Iterable[Trial]) -> Iterator[Outcome]:
         streams = {method: classifier.stream() for method, classifier in self._classifiers.items()}
-        with closing(self._cache):
+        with ExitStack() as stack:
+            for cache in self._caches.values():
+                stack.callback(cache.close)
             for sample, file, methods in trials:
                 sizes = {method: streams[method].view_size() for method in methods}
                 try:
@@ -53,8 +56,11 @@ class TrialRunner:
 
     def _timed(self, stream: Stream, picture: Picture, reading: float) -> tuple[Prediction, float]:
         """The time is what the picture would have taken with no feature cache."""
-        start, self._cache.seconds_saved = time.perf_counter(), 0.0
-        return stream.classify(picture), reading + time.perf_counter() - start + self._cache.seconds_saved
+        start = self._clock()
+        return stream.classify(picture), reading + self._clock() - start
+
+    def _clock(self) -> float:
+        return time.perf_counter() + sum(cache.seconds_saved for cache in self._caches.values())
 
 
 def _timed_read(file: Path, view_size: int | None) -> tuple[Picture, float]:
@@ -67,6 +73,7 @@ def _record(sample: Sample, method: str, prediction: Prediction, seconds: float)
     return {
         **prediction.row(sample.path),
         "method": method,
+        "glanced": prediction.glanced,
         "truth": sample.label,
         "correct": prediction.labels[prediction.ranking()[0]] == sample.label,
         "in_top5": any(label == sample.label for label, _ in prediction.top(5)),

@@ -2,14 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import torch
 
 from tpt_fast.labels.names import Labels
-from tpt_fast.models.source import DEFAULT_MODEL, ModelSource
-from tpt_fast.storage.cache import checksum, key_of
+from tpt_fast.models.source import parse_models
+from tpt_fast.pipeline.runtime import Unnamed
+from tpt_fast.storage.cache import code_key, key_of
 from tpt_fast.storage.files import file_stamp
 
 Worker: TypeAlias = Callable[[Sequence[Any]], Iterator[Any]]
@@ -26,11 +26,12 @@ def in_this_process(make_worker: Callable[[], Worker], items: Sequence[Any], who
 
 def job_key(arguments: dict[str, Any]) -> str:
     """Stands for a `Classifier` with these arguments, on this kind of machine, running this code."""
-    model, labels = arguments.get("model", DEFAULT_MODEL), Labels.of(arguments["labels"])
+    model, labels = arguments.get("model"), Labels.of(arguments["labels"])
+    models = model.models if isinstance(model, Unnamed) else parse_models(model) if model else ()
     files = [arguments.get("coop"), *(example for examples in labels.examples for example in examples)]
     return key_of(
-        [checksum(path) for path in sorted(Path(__file__).parents[1].rglob("*.py"))],
-        (ModelSource.parse(model) if isinstance(model, str) else model).key,
+        code_key("tpt_fast", "tpt_fast_kernels", "tpt_fast_export"),
+        [isinstance(model, Unnamed), *(source.key for source in models)],
         [labels, labels.phrasings, list(map(len, labels.examples))],
         [file_stamp(path) for path in files if isinstance(path, str | os.PathLike)],
         [(name, repr(value)) for name, value in sorted(arguments.items()) if name not in ("model", "labels")],

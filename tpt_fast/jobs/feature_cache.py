@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from tpt_fast.pipeline.engine import Engine
-from tpt_fast.storage.cache import cache_root
+from tpt_fast.storage.cache import cache_root, code_key, key_of
 from tpt_fast.vision.decode import pixel_key
 from tpt_fast.vision.encoders import max_batch
 from tpt_fast.vision.views import Request, ViewFeatures
@@ -74,6 +74,7 @@ class FeatureCache:
 class _CachedViews:
     def __init__(self, cache: FeatureCache, encode: ViewFeatures) -> None:
         self.name = encode.name
+        self._maker = key_of(encode.name, code_key("tpt_fast.vision", "tpt_fast_kernels"))
         self._cache, self._encode = cache, encode
         self._view_seconds: dict[int, list[float]] = defaultdict(list)
         self._hits = Counter[int]()
@@ -85,12 +86,12 @@ class _CachedViews:
         start, cost = time.perf_counter(), 0.0
         picture, views = request
         key = pixel_key(picture)
-        known = self._cache.read(self.name, key)
+        known = self._cache.read(self._maker, key)
         missing = [view for view in views if repr(view) not in known]
         if missing:
             features, cost = self._timed(Request(picture, missing))
             new = {repr(view): feature.tobytes() for view, feature in zip(missing, features, strict=True)}
-            self._cache.write(self.name, key, new)
+            self._cache.write(self._maker, key, new)
             known |= new
         if len(missing) < len(views):
             cost += (len(views) - len(missing)) * self._seconds_a_view(request)

@@ -13,7 +13,6 @@ _SAME_KIND = 8.0, 5.0
 class Examples(NamedTuple):
     features: Tensor  # [M, E], unit
     owners: Tensor  # [M], label indices
-    key: str  # of all that the features depend on
 
     def evidence(self, images: Tensor, label_count: int) -> Tensor:
         """[..., E] to [..., C]. A label's nearest example counts, so having more of them is no head start.

@@ -18,18 +18,32 @@ from tpt_fast.vision.pictures import Pictures
 MAX_VIEWS = 256
 
 
-class Answers(NamedTuple):
+class Effort(NamedTuple):
+    """What one picture's answer took."""
+
+    tuned: bool = False
+    views: int = 1
+    models: int = 1
+    glanced: bool = False
+
+
+class Evidence(NamedTuple):
     """For B pictures and C labels."""
 
     logits: Tensor  # [B, C]
-    scores: Tensor  # [B, C], calibrated probabilities
-    cosines: Tensor  # [B, C], of view 0 to the labels' words before any adaptation
-    tuned: Sequence[bool]
-    views: Sequence[int]
+    calibrated: Tensor
+    """[B, C]: logits whose softmax gives the scores, which are dealt out in the order of `logits`.
+
+    Entropy tuning, voting and picking confident views all sharpen the logits whether the answer is right or not.
+    Such methods give view 0's untuned logits here: how close that call was is the better guide.
+    """
+    features: Tensor  # [B, E], of view 0
+    text: Tensor  # [C, E], of the labels' words before any adaptation
+    efforts: Sequence[Effort]
     view_votes: Tensor | None = None  # [B, N]: each kept view's class, -1 for the others
 
 
-Answerer: TypeAlias = Callable[[Pictures], Answers]
+Answerer: TypeAlias = Callable[[Pictures], Evidence]
 
 
 class Checked:
@@ -59,7 +73,12 @@ class Method(Checked, ABC):
         return 1
 
     @property
-    def uses_drafts(self) -> bool:
+    def is_ours(self) -> bool:
+        """Ours ask a pair of models and see the whole picture. The papers' take one model, as it was published."""
+        return False
+
+    @property
+    def prefers_int8(self) -> bool:
         return False
 
     @property

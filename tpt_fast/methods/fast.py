@@ -1,8 +1,9 @@
-"""Our default: the entropy + KL prompt step, spent only where it can change the answer.
+"""Our default: each costlier look is spent only where it can change the answer.
 
-1. View 0 meets a template ensemble. A clear winner is the answer.
-2. A close call gets a second view: the whole picture, mirrored. If the two agree clearly, their mean is the answer.
-3. Otherwise the prompt takes one step on the few contending labels, and part of the change is added to that mean.
+1. A glance at half the size settles the clearest pictures, where that pays.
+2. View 0 meets the labels. A clear winner is the answer.
+3. A close call gets a second opinion: from the pair's second model, or from a second view.
+4. If it is still undecided, the prompt takes one step on the few contending labels.
 """
 
 from dataclasses import dataclass
@@ -11,18 +12,24 @@ import torch
 from torch import Tensor
 
 from tpt_fast.labels.label_set import LabelSet
-from tpt_fast.labels.tuning import contest_step
-from tpt_fast.methods.base import Answerer, Answers, Method
-from tpt_fast.methods.zero_shot import best_text
-from tpt_fast.vision.crops import ViewPlan, WholeMirrored
+from tpt_fast.methods.base import Answerer, Effort, Evidence, Method
+from tpt_fast.vision.crops import Inset, ViewPlan
 from tpt_fast.vision.pictures import Pictures
 from tpt_fast_kernels.specs import AdamW, Loss
+
+_MOST_LABELS_FOR_A_GLANCE = 32  # among more, it settles too few pictures to pay for itself
 
 
 @dataclass(frozen=True, kw_only=True)
 class Fast(Method):
     margin: float = 1.0
     """A call is close when the best two logits are nearer than this."""
+    glance: float = 3.0
+    """The lead with which a glance settles a picture. 0 turns glances off."""
+    opinion: float = 0.4
+    """The second model's share in a close call."""
+    doubt: float = 0.25
+    """In a pair, the share of `margin` under which a call is still undecided."""
     contenders: int = 8
     """How many labels are tuned."""
     kl: float = 0.1
@@ -31,62 +38,95 @@ class Fast(Method):
     damping: float = 0.5
     """The share of the step's change in logits that is used. 0 turns tuning off."""
     int8: bool = True
-    """Encode the second view in int8, where that is faster: a ViT on a CPU."""
+    """Unless a precision is named, run in int8 where that is faster: a ViT on a CPU."""
     lr: float = 0.005
 
     def __post_init__(self) -> None:
-        for name in ("margin", "kl", "attraction", "damping", "lr"):
+        for name in ("margin", "glance", "doubt", "kl", "attraction", "damping", "lr"):
             self._require(name, 0)
+        self._require("opinion", 0, 1)
         self._require("contenders", 2, whole=True)
 
     @property
-    def uses_drafts(self) -> bool:
+    def is_ours(self) -> bool:
+        return True
+
+    @property
+    def prefers_int8(self) -> bool:
         return self.int8
 
     @property
     def view_plan(self) -> ViewPlan:
-        return WholeMirrored()
+        return Inset()
 
     def prepare(self, labels: LabelSet) -> Answerer:
-        labels.check_tunable()
-        text = best_text(labels)
-        return lambda pictures: self.answer(labels, text, pictures, pictures.features())
+        return Looks(self, labels)
 
-    def answer(self, labels: LabelSet, text: Tensor, pictures: Pictures, clean: Tensor) -> Answers:
-        """`clean` [B, 1, E] holds the pictures' view 0."""
-        logits, tuned, counts = self._look_again(labels, text, pictures, clean)
-        return Answers(logits, logits.softmax(-1), clean[:, 0] @ text.T, tuned, counts)
 
-    def _look_again(
-        self, labels: LabelSet, text: Tensor, pictures: Pictures, clean: Tensor
-    ) -> tuple[Tensor, list[bool], list[int]]:
-        """View 0's logits with the close calls revised, whether each picture was tuned, and its view count."""
-        logits = labels.logits(clean[:, 0], text)
-        tuned, counts = [False] * len(logits), [1] * len(logits)
-        if not (close := self._close_calls(logits)):
-            return logits, tuned, counts
-        again = pictures.subset(close)
-        extra = (again.drafts() if self.int8 else again).features(self.view_plan, clean=False)
-        views = torch.cat([clean[close], extra], dim=1) if extra.numel() else clean[close]  # [B', N, E]
-        view_logits = labels.logits(views, text)
-        means = view_logits.mean(1)
-        undecided = self._close_calls(means) if self.damping else []
-        if undecided:
-            means[undecided] += self.damping * self._step(labels, views[undecided], view_logits[undecided])
-        logits[close] = means
-        for row, picture in enumerate(close):
-            tuned[picture], counts[picture] = row in undecided, views.shape[1]
-        return logits, tuned, counts
+class Looks:
+    def __init__(self, method: Fast, labels: LabelSet) -> None:
+        self._method, self._labels, self._text = method, labels, labels.best_text
+        self._adviser = labels.second or labels
+        self._adviser_text, self._tuning = self._adviser.best_text, self._adviser.tuning
+        self._looks_again = labels.second is not None or not labels.is_half_a_pair
+        self._glances = method.glance > 0 and len(labels) <= _MOST_LABELS_FOR_A_GLANCE and labels.examples is None
 
-    def _close_calls(self, logits: Tensor) -> list[int]:
-        best, second = logits.topk(2).values.unbind(-1)
-        return (best - second < self.margin).nonzero()[:, 0].tolist()
+    def __call__(self, pictures: Pictures) -> Evidence:
+        settled = self._settled_at_a_glance(pictures) if self._glances else {}
+        if not settled:
+            return self.from_clean(pictures, pictures.features()[:, 0])
+        rest = [place for place in range(len(pictures)) if place not in settled]
+        seen = settled | dict(zip(rest, pictures.subset(rest).features()[:, 0] if rest else (), strict=True))
+        evidence = self.from_clean(pictures, torch.stack([seen[place] for place in range(len(pictures))]))
+        return evidence._replace(
+            efforts=[each._replace(glanced=n in settled) for n, each in enumerate(evidence.efforts)]
+        )
 
-    def _step(self, labels: LabelSet, views: Tensor, view_logits: Tensor) -> Tensor:
-        """What one step does to each picture's logits [B, C]."""
-        _, count, classes = view_logits.shape
-        contenders = view_logits.mean(1).topk(min(self.contenders, classes)).indices  # [B, K]
+    def from_clean(self, pictures: Pictures, clean: Tensor) -> Evidence:
+        """`clean` [B, E] holds the pictures' view 0."""
+        logits, efforts = self._labels.logits(clean, self._text), [Effort()] * len(clean)
+        if self._looks_again and (close := _nearer_than(logits, self._method.margin)):
+            rows = torch.tensor(close, device=logits.device)
+            logits[rows], tuned, effort = self._look_again(pictures.subset(close), clean[rows], logits[rows])
+            for row, place in enumerate(close):
+                efforts[place] = effort._replace(tuned=row in tuned)
+        return Evidence(logits, self._labels.traits.confidence * logits, clean, self._text, efforts)
+
+    def _settled_at_a_glance(self, pictures: Pictures) -> dict[int, Tensor]:
+        if not (glances := pictures.glances()):
+            return {}
+        logits = self._labels.logits(torch.stack(list(glances.values())), self._text)
+        unsure = _nearer_than(logits, max(self._method.glance, self._method.margin))
+        return {place: feature for row, (place, feature) in enumerate(glances.items()) if row not in unsure}
+
+    def _look_again(self, pictures: Pictures, clean: Tensor, first: Tensor) -> tuple[Tensor, list[int], Effort]:
+        """The revised logits, the rows that were tuned, and what it took."""
+        method = self._method
+        if self._labels.second is None:
+            extra = pictures.features(method.view_plan, clean=False)
+            views = torch.cat([clean[:, None], extra], dim=1) if extra.numel() else clean[:, None]
+            share, undecided, effort = 1.0, method.margin, Effort(views=views.shape[1])
+        else:
+            views = pictures.second().features()
+            share, undecided, effort = method.opinion, method.doubt * method.margin, Effort(views=2, models=2)
+        view_logits = self._adviser.logits(views, self._adviser_text)  # [B, N, C]
+        logits = first.lerp(view_logits.mean(1), share)
+        if tuned := _nearer_than(logits, undecided) if method.damping else []:
+            rows = torch.tensor(tuned, device=logits.device)
+            logits[rows] = self._stepped(views[rows], view_logits[rows], logits[rows], share * method.damping)
+        return logits, tuned, effort
+
+    def _stepped(self, views: Tensor, view_logits: Tensor, logits: Tensor, weight: float) -> Tensor:
+        method, count = self._method, views.shape[1]
+        contenders = logits.topk(min(method.contenders, logits.shape[1])).indices.sort().values  # [B, K]
         contest = view_logits.gather(2, contenders[:, None].expand(-1, count, -1))  # [B, N, K]
-        _, logit_gradient, _ = labels.device.kernels.loss_gradient(contest, Loss(keep=count, kl=self.kl), None)
-        logit_gradient -= self.attraction / count * contest.softmax(-1)  # of the views' mean log-sum-exp
-        return contest_step(labels, views, contenders, logit_gradient, AdamW(self.lr))
+        _, by_logits, _ = self._labels.device.kernels.loss_gradient(contest, Loss(keep=count, kl=method.kl), None)
+        by_logits -= method.attraction / count * contest.softmax(-1)  # of the views' mean log-sum-exp
+        change = self._tuning.contest(contenders.shape[1], AdamW(method.lr))(views, contenders, by_logits)
+        return logits.scatter_add(1, contenders, weight * (change - change.mean(1, keepdim=True)))
+
+
+def _nearer_than(logits: Tensor, margin: float) -> list[int]:
+    """The rows whose best two are. This is where the host waits for the device."""
+    leaders = logits.topk(min(2, logits.shape[1])).values.tolist()
+    return [row for row, (best, *second) in enumerate(leaders) if second and best - second[0] < margin]

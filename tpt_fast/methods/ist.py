@@ -8,12 +8,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tpt_fast.labels.label_set import LabelSet
-from tpt_fast.labels.tuning import contest_step
-from tpt_fast.methods.base import MAX_VIEWS, Answers
-from tpt_fast.methods.calibration import calibrated_scores
+from tpt_fast.methods.base import MAX_VIEWS, Effort, Evidence
 from tpt_fast.methods.memory import Memory, MemoryMethod, check_finite
 from tpt_fast.methods.propagation.label_queue import LabelQueue, Plca
-from tpt_fast.methods.zero_shot import best_text
 from tpt_fast.vision.crops import SimpAug, ViewPlan
 from tpt_fast.vision.pictures import Pictures
 from tpt_fast_kernels.specs import AdamW
@@ -49,8 +46,7 @@ class Ist(MemoryMethod, Plca):
         return SimpAug(self.views)
 
     def new_memory(self, labels: LabelSet) -> Memory:
-        labels.check_tunable()
-        return _Queue(self, labels, best_text(labels) if self.templates else labels.features)
+        return _Queue(self, labels, labels.best_text if self.templates else labels.plain_text)
 
 
 def loss_gradient(logits: Tensor, targets: Tensor) -> Tensor:
@@ -63,9 +59,10 @@ def loss_gradient(logits: Tensor, targets: Tensor) -> Tensor:
 class _Queue(Memory):
     def __init__(self, method: Ist, labels: LabelSet, text: Tensor) -> None:
         self._method, self._labels, self._text = method, labels, text
+        self._tuning = labels.tuning
         self._queue = LabelQueue(method, method.views, method.views, len(labels), text)
 
-    def __call__(self, pictures: Pictures) -> Answers:
+    def __call__(self, pictures: Pictures) -> Evidence:
         raw = pictures.features(self._method.view_plan, clean=False, unit=False)[:, : self._method.views]
         raw = raw if raw.numel() else pictures.features(unit=False)  # the caller gave only a clean view
         check_finite(raw)
@@ -76,8 +73,8 @@ class _Queue(Memory):
         logits = torch.stack(
             [each if change is None else each + change for each, change in zip(untuned, changes, strict=True)]
         )
-        tuned, counts = [change is not None for change in changes], [raw.shape[1]] * len(raw)
-        return Answers(logits, calibrated_scores(logits, untuned), views.mean(1) @ self._text.T, tuned, counts)
+        efforts = [Effort(change is not None, raw.shape[1]) for change in changes]
+        return Evidence(logits, untuned, views.mean(1), self._text, efforts)
 
     def _step(self, raw: Tensor, views: Tensor, logits: Tensor) -> Tensor | None:
         """The change in one picture's logits."""
@@ -87,7 +84,9 @@ class _Queue(Memory):
         if method.wait and not self._queue.is_full:
             return None
         gradient = loss_gradient(logits[:, contenders], (corrected[:, None] == contenders).float())
-        return contest_step(self._labels, views[None], contenders[None], gradient[None], AdamW(method.lr))[0]
+        contest = self._tuning.contest(len(contenders), AdamW(method.lr))
+        change = contest(views[None], contenders[None], gradient[None])[0]
+        return torch.zeros_like(logits[0]).scatter_(0, contenders, change - change.mean())
 
     def __len__(self) -> int:
         return len(self._queue)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from tpt_fast.errors import DeviceError, StateError
 from tpt_fast.labels.label_set import LabelSet
-from tpt_fast.methods.base import Answerer, Answers, Method
+from tpt_fast.methods.base import Answerer, Evidence, Method
 from tpt_fast.vision.pictures import Pictures
 
 MAX_ENTRIES = 100_000
@@ -18,8 +18,8 @@ class Memory(ABC):
     """One stream's past, of bounded size."""
 
     @abstractmethod
-    def __call__(self, pictures: Pictures) -> Answers:
-        """Answers each picture from those before it, and remembers it."""
+    def __call__(self, pictures: Pictures) -> Evidence:
+        """Evidence each picture from those before it, and remembers it."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -35,6 +35,11 @@ class Memory(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class MemoryMethod(Method):
+    @property
+    def remembers_labels(self) -> bool:
+        """Whether its memory holds anything that depends on the labels, their wording or the fit."""
+        return True
+
     @abstractmethod
     def new_memory(self, labels: LabelSet) -> Memory: ...
 
@@ -50,7 +55,7 @@ class NoMemory(Memory):
     def __init__(self, answer: Answerer) -> None:
         self._answer = answer
 
-    def __call__(self, pictures: Pictures) -> Answers:
+    def __call__(self, pictures: Pictures) -> Evidence:
         return self._answer(pictures)
 
     def __len__(self) -> int:

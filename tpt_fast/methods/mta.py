@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from tpt_fast.labels.label_set import LabelSet
-from tpt_fast.methods.base import Answerer, Answers, ManyViews
+from tpt_fast.methods.base import Answerer, Effort, Evidence, ManyViews
 from tpt_fast.vision.pictures import Pictures
 
 _ROUNDS = 5
@@ -19,14 +19,14 @@ _TEMPERATURE = 0.2
 @dataclass(frozen=True, kw_only=True)
 class Mta(ManyViews):
     def prepare(self, labels: LabelSet) -> Answerer:
-        text = labels.features
+        text = labels.plain_text
 
-        def answer(pictures: Pictures) -> Answers:
+        def answer(pictures: Pictures) -> Evidence:
             features = self.view_features(pictures)
             batch, views, _ = features.shape
             view_logits = labels.logits(features, text)
             logits = labels.logits(find_mode(features, view_logits.softmax(-1)), text)
-            return Answers(logits, logits.softmax(-1), features[:, 0] @ text.T, [False] * batch, [views] * batch)
+            return Evidence(logits, logits, features[:, 0], text, [Effort(views=views)] * batch)
 
         return answer
 

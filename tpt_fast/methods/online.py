@@ -10,14 +10,11 @@ import torch
 from torch import Tensor
 
 from tpt_fast.labels.label_set import LabelSet
-from tpt_fast.methods.base import Answers
-from tpt_fast.methods.fast import Fast
+from tpt_fast.methods.base import Evidence
+from tpt_fast.methods.fast import Fast, Looks
 from tpt_fast.methods.memory import MAX_ENTRIES, Memory, MemoryMethod, check_finite, check_room
 from tpt_fast.methods.propagation.transduction import correction
-from tpt_fast.methods.zero_shot import best_text
 from tpt_fast.vision.pictures import Pictures
-
-_CALIBRATION = 0.85  # neighbours are not independent witnesses, so their agreement overstates
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,9 +35,12 @@ class Online(MemoryMethod, Fast):
         self._require("similar", 0, 2048, whole=True)
         self._require("duplicate", 0, 1)
 
+    @property
+    def remembers_labels(self) -> bool:
+        return False
+
     def new_memory(self, labels: LabelSet) -> Memory:
-        labels.check_tunable()
-        return _Past(self, labels, best_text(labels))
+        return _Past(self, labels, labels.best_text)
 
 
 class _Past(Memory):
@@ -49,13 +49,14 @@ class _Past(Memory):
         self._features = text.new_empty(method.memory, text.shape[1])
         self._last_seen = text.new_empty(method.memory, dtype=torch.long)
         self._count = self._clock = 0
+        self._looks = Looks(method, labels)
 
-    def __call__(self, pictures: Pictures) -> Answers:
-        clean = pictures.features()
+    def __call__(self, pictures: Pictures) -> Evidence:
+        clean = pictures.features()[:, 0]
         check_finite(clean)
-        alone = self._method.answer(self._labels, self._text, pictures, clean)
-        logits = alone.logits + torch.stack([self._correct_and_remember(feature) for feature in clean[:, 0]])
-        return alone._replace(logits=logits, scores=(_CALIBRATION * logits).softmax(-1))
+        alone = self._looks.from_clean(pictures, clean)
+        logits = alone.logits + torch.stack([self._correct_and_remember(feature) for feature in clean])
+        return alone._replace(logits=logits, calibrated=self._labels.traits.stream_confidence * logits)
 
     def _correct_and_remember(self, feature: Tensor) -> Tensor:
         likeness = self._features[: self._count] @ feature
@@ -65,7 +66,8 @@ class _Past(Memory):
         self._remember(feature, likeness)
         if not len(recent):
             return feature.new_zeros(len(self._text))
-        change = correction(features, self._labels.logits(features, self._text), 1 + len(recent))
+        logits = self._labels.logits(features, self._text)
+        change = correction(features, logits, 1 + len(recent), self._labels.traits.settling)
         return change - change.mean()
 
     def _witnesses(self, slots: Tensor, likeness: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,10 +8,8 @@ import torch
 from torch import Tensor
 
 from tpt_fast.labels.label_set import LabelSet
-from tpt_fast.methods.base import Answers
-from tpt_fast.methods.calibration import calibrated_scores
+from tpt_fast.methods.base import Effort, Evidence
 from tpt_fast.methods.memory import Memory, MemoryMethod, check_finite
-from tpt_fast.methods.zero_shot import best_text
 from tpt_fast.vision.pictures import Pictures
 
 _LIKELY = 0.03
@@ -24,7 +22,7 @@ class Tda(MemoryMethod):
     """Start from the template ensemble, and not from the one prompt."""
 
     def new_memory(self, labels: LabelSet) -> Memory:
-        return _Caches(labels, best_text(labels) if self.templates else labels.features)
+        return _Caches(labels, labels.best_text if self.templates else labels.plain_text)
 
 
 class _Cache:
@@ -61,13 +59,12 @@ class _Caches(Memory):
         self._width = min(_MOST_LIKELY, len(text))
         self._caches = {"positive": _Cache(text, 3, 1), "negative": _Cache(text, 2, self._width)}
 
-    def __call__(self, pictures: Pictures) -> Answers:
+    def __call__(self, pictures: Pictures) -> Evidence:
         clean = pictures.features()[:, 0]
         check_finite(clean)
         untuned = self._labels.logits(clean, self._text)
         logits = untuned + torch.stack(list(map(self._write_then_read, clean, untuned.softmax(-1))))
-        count = len(logits)
-        return Answers(logits, calibrated_scores(logits, untuned), clean @ self._text.T, [False] * count, [1] * count)
+        return Evidence(logits, untuned, clean, self._text, [Effort()] * len(logits))
 
     def _write_then_read(self, feature: Tensor, p: Tensor) -> Tensor:
         positive, negative = self._caches.values()

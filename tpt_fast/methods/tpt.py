@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from tpt_fast.labels.label_set import LabelSet
-from tpt_fast.methods.base import Answerer, Answers, ConfidentViews, kept_votes
-from tpt_fast.methods.calibration import calibrated_scores
+from tpt_fast.labels.tuning import STEP_TOKENS
+from tpt_fast.methods.base import Answerer, ConfidentViews, Effort, Evidence, kept_votes
+from tpt_fast.runtime.graphs import in_batches
 from tpt_fast.text.packed import ForwardPass
 from tpt_fast.text.step import tune
 from tpt_fast.vision.pictures import Pictures
@@ -36,36 +36,37 @@ class Tpt(ConfidentViews):
         self._require("steps", 1, 100, whole=True)
 
     def prepare(self, labels: LabelSet) -> Answerer:
-        start = labels.start
-        step = labels.device.replayable(lambda views: self.step(labels, start, views))
+        start = labels.tuning.start
+        at_once = STEP_TOKENS // start.chunk_tokens if labels.device.is_gpu else 1
+        step = in_batches(labels.device.replayable(lambda views: self.step(labels, start, views)), at_once)
 
-        def answer(pictures: Pictures) -> Answers:
+        def answer(pictures: Pictures) -> Evidence:
             features = self.view_features(pictures)
-            batch, views, _ = features.shape
-            logits, scores, cosines, votes = map(torch.stack, zip(*map(step, features), strict=True))
-            return Answers(logits, scores, cosines, [True] * batch, [views] * batch, votes)
+            logits, untuned, votes = step(features)
+            efforts = [Effort(tuned=True, views=features.shape[1])] * len(features)
+            return Evidence(logits, untuned, features[:, 0], start.features[0], efforts, votes)
 
         return answer
 
     def step(self, labels: LabelSet, start: ForwardPass, views: Tensor) -> tuple[Tensor, ...]:
-        """From one picture's view features [N, E] to its logits, scores, cosines and votes."""
-        loss = Loss(self.kept_count(len(views)), self.selection, self.entropy, self.kl)
-        untuned = labels.logits(views, start.features)  # [N, C]
+        """From view features [B, N, E] to view 0's logits, the same before tuning, and the votes."""
+        loss = Loss(self.kept_count(views.shape[1]), self.selection, self.entropy, self.kl)
+        untuned = labels.logits(views, start.features[0])  # [B, N, C]
         kept: Tensor | None = None  # chosen in the first step, and reused in any others
 
         def feature_gradient(text: Tensor) -> Tensor:
             nonlocal kept
             logits = untuned if kept is None else labels.logits(views, text)
-            _, logit_gradient, kept = labels.device.kernels.loss_gradient(logits[None], loss, kept)
-            gradient = labels.logit_scale * (logit_gradient[0].T @ views)
+            _, logit_gradient, kept = labels.device.kernels.loss_gradient(logits, loss, kept)
+            gradient = labels.logit_scale * (logit_gradient.mT @ views)
             return gradient - self.dispersion * _dispersion_gradient(text) if self.dispersion else gradient
 
-        logits = labels.logits(views[0], tune(start, feature_gradient, AdamW(self.lr), self.steps))
+        logits = labels.logits(views[:, :1], tune(start, feature_gradient, AdamW(self.lr), self.steps))[:, 0]
         assert kept is not None
-        return logits, calibrated_scores(logits, untuned[0]), start.features @ views[0], kept_votes(untuned, kept[0])
+        return logits, untuned[:, 0], kept_votes(untuned, kept)
 
 
 def _dispersion_gradient(text: Tensor) -> Tensor:
-    """Of the mean distance from each text feature to their mean."""
-    outward = F.normalize(text - text.mean(0), dim=-1)
-    return (outward - outward.mean(0)) / len(text)
+    """Of the mean distance from each text feature [B, C, E] to their mean."""
+    outward = F.normalize(text - text.mean(1, keepdim=True), dim=-1)
+    return (outward - outward.mean(1, keepdim=True)) / text.shape[1]

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from tpt_fast.labels.label_set import LabelSet
-from tpt_fast.methods.base import Answerer, Answers, ConfidentViews, kept_votes
-from tpt_fast.methods.calibration import calibrated_scores
+from tpt_fast.methods.base import Answerer, ConfidentViews, Effort, Evidence, kept_votes
 from tpt_fast.vision.pictures import Pictures
 
 
@@ -17,9 +16,9 @@ class Zero(ConfidentViews):
     keep: float = 0.3
 
     def prepare(self, labels: LabelSet) -> Answerer:
-        text = labels.features
+        text = labels.plain_text
 
-        def answer(pictures: Pictures) -> Answers:
+        def answer(pictures: Pictures) -> Evidence:
             features = self.view_features(pictures)
             view_logits = labels.logits(features, text)  # [B, N, C]
             batch, views, _ = view_logits.shape
@@ -30,7 +29,7 @@ class Zero(ConfidentViews):
             rank = torch.special.entr(p).sum(-1).argsort(dim=-1, stable=True).argsort(dim=-1)
             claim = torch.zeros_like(counts).scatter_reduce_(1, votes, (views - rank).float() * ~kept, "amax")
             logits = counts + (claim + p.mean(1) / 2) / (views + 1)
-            scores, cosines = calibrated_scores(logits, view_logits[:, 0]), features[:, 0] @ text.T
-            return Answers(logits, scores, cosines, [False] * batch, [views] * batch, kept_votes(view_logits, kept))
+            efforts, votes = [Effort(views=views)] * batch, kept_votes(view_logits, kept)
+            return Evidence(logits, view_logits[:, 0], features[:, 0], text, efforts, votes)
 
         return answer

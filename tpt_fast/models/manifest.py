@@ -3,15 +3,23 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Literal, TypeAlias
 
 MANIFEST_FILE = "manifest.json"
 TEXT_FILE = "text.safetensors"
+VIT_FILE = "vit.safetensors"
 GRAPH_FILE = "image.onnx"
+REFUSAL_FILE = "refusal.txt"
 LABEL_FEATURES_FILE = "labels.safetensors"
+
+Family: TypeAlias = Literal["clip", "siglip", "siglip2"]
+Fit: TypeAlias = Literal["crop", "pad", "squash"]
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """Bundles of format 1 lack the fields that have defaults."""
+
     image_size: int
     image_is_vit: bool
     mean: list[float]
@@ -23,6 +31,18 @@ class Manifest:
     norm_eps: float
     max_tokens: int
     text_cleaning: str
+    family: Family = "clip"
+    fit: Fit = "crop"
+    bicubic: bool = True
+    takes_half_size: bool = False
+    """Whether its int8 graph does."""
+    logit_bias: float = 0.0
+    text_is_causal: bool = True
+    text_pools_last: bool = False
+    """A prompt's feature is that of its last padding token, and not of its end token."""
+    start_tokens: tuple[int, ...] = (49406,)
+    end_token: int = 49407
+    padding_token: int = 0
 
     def write(self, folder: Path) -> None:
         (folder / MANIFEST_FILE).write_text(json.dumps(asdict(self), indent=2))

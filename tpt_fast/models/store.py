@@ -1,28 +1,28 @@
 """A model's prepared files, built on first use."""
 
-import json
-import os
 import shutil
-import subprocess
-import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import astuple, replace
 from pathlib import Path
 
 from safetensors import safe_open
 from torch import Tensor
 
-from tpt_fast.errors import ModelError
-from tpt_fast.models.manifest import GRAPH_FILE, LABEL_FEATURES_FILE, TEXT_FILE, Manifest
+from tpt_fast.errors import ModelError, UnfitPartError
+from tpt_fast.models.manifest import GRAPH_FILE, LABEL_FEATURES_FILE, REFUSAL_FILE, Manifest
 from tpt_fast.models.source import ModelSource
+from tpt_fast.runtime.child import run_child
 from tpt_fast.runtime.progress import announced
 from tpt_fast.storage import cache
 
 TEXT = "text"
+VIT = "vit"
+"""The image tower's weights, for the torch back end."""
 ORIGINAL = "original"
 """The whole model as open_clip reads it."""
 
-_LAYOUT = 2  # raise it whenever `prepare` would write something else
+_KEPT_VERSIONS = 3  # of one model's parts, as several installations may share a cache
 
 
 def graph_part(precision: str, on_gpu: bool = False, fused: bool = True) -> str:
@@ -35,32 +35,37 @@ def graph_part(precision: str, on_gpu: bool = False, fused: bool = True) -> str:
 
 
 def forget_model(source: ModelSource) -> None:
-    shutil.rmtree(cache.cache_root() / _cache_name(source), ignore_errors=True)
+    shutil.rmtree(cache.cache_root() / "models" / source.key, ignore_errors=True)
 
 
-def _cache_name(source: ModelSource) -> str:
-    return f"models/{source.key}-{_LAYOUT}"
+def cache_name(source: ModelSource) -> str:
+    return f"models/{source.key}/{cache.code_key('tpt_fast.prepare', 'tpt_fast_export')}"
+
+
+def is_prepared(source: ModelSource) -> bool:
+    return source.bundled is not None or cache.is_whole(cache.cache_root() / cache_name(source) / TEXT)
 
 
 class ModelFiles:
     def __init__(self, source: ModelSource, likely: Sequence[str] = ()) -> None:
         """A first use also prepares the `likely` parts."""
         self.source = source
-        self.cache_name = _cache_name(source)
-        folder = self.part(TEXT, *likely, *[ORIGINAL] * bool(source.adapted_from))
-        self.manifest = Manifest.read(folder)
-        self.text_weights = folder / TEXT_FILE
+        self.cache_name = cache_name(source)
+        self.manifest = Manifest.read(self.part(TEXT, *likely, *[ORIGINAL] * bool(source.adapted_from)))
 
     def image_graph(self, part: str) -> Path:
         return self.part(part) / GRAPH_FILE
 
+    def can_have(self, part: str) -> bool:
+        return self.source.bundled is None or (Path(self.source.bundled) / part).is_dir()
+
     def original_source(self) -> ModelSource:
-        """Where PyTorch finds the whole model."""
+        """Where open_clip finds the whole model."""
         if self.source.bundled is None:
             return self.source
         return replace(self.source, architecture=f"local-dir:{self.part(ORIGINAL)}", weights=None)
 
-    def bundled_label_features(self, key: str) -> Tensor | None:
+    def bundled_features(self, key: str) -> Tensor | None:
         if self.source.bundled is None:
             return None
         with safe_open(Path(self.source.bundled) / LABEL_FEATURES_FILE, "pt") as stored:
@@ -68,30 +73,26 @@ class ModelFiles:
 
     def part(self, name: str, *likely: str) -> Path:
         """Its folder. If that has to be built, so are the `likely` ones, which spares each the same slow start."""
+        if not self.can_have(name):
+            raise ModelError(
+                f"the bundle has no {name} model. It runs as it was exported; after `tpt-fast export --gpu`, "
+                "also in fp16, on the torch back end, and under `adapt`"
+            )
         if self.source.bundled is not None:
-            if not (folder := Path(self.source.bundled) / name).is_dir():
-                raise ModelError(
-                    f"the bundle has no {name} model. It runs in fp32 on a CPU; after `tpt-fast export --gpu`, "
-                    "also in fp16, on the torch back end, and under `adapt`"
-                )
-            return folder
+            return Path(self.source.bundled) / name
         if not cache.is_whole(folder := cache.cache_root() / self.cache_name / name):
             self._prepare([name, *likely])
+        with suppress(FileNotFoundError):
+            raise UnfitPartError((folder / REFUSAL_FILE).read_text())
         return folder
 
     def _prepare(self, parts: list[str]) -> None:
         activity = "fetching the weights and preparing them" if self.source.is_published else "preparing the weights"
         activity = activity if TEXT in parts else f"preparing the {parts[0]} model"
-        # Another process, so that the exporter's gigabytes, logging and global settings stay out of the host.
-        job = json.dumps([astuple(self.source), self.cache_name, parts])
         with announced(f"First use of {self.source}: {activity} ..."):
-            done = subprocess.run(
-                [sys.executable, "-P", "-m", "tpt_fast.models.prepare", job],
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-            )
-        if done.returncode:
-            raise ModelError(done.stderr.strip()[-2000:] or f"{activity} was killed; is memory short?")
+            failure = run_child("tpt_fast.prepare", [astuple(self.source), self.cache_name, parts])
+        if failure:
+            raise ModelError(f"{activity} failed: {failure}" if failure.startswith("it ") else failure)
+        versions = (cache.cache_root() / self.cache_name).parent.iterdir()
+        for outdated in sorted(versions, key=lambda folder: -folder.stat().st_mtime)[_KEPT_VERSIONS:]:
+            shutil.rmtree(outdated, ignore_errors=True)

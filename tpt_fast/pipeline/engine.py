@@ -1,61 +1,88 @@
 """A model's weights on a device, shared by all the classifiers that use them."""
 
 import functools
+import logging
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
-from safetensors.torch import load_file
 
-from tpt_fast.models.source import DEFAULT_MODEL, ModelSource
-from tpt_fast.models.store import ModelFiles
-from tpt_fast.runtime.device import Device, Precision, find_device
-from tpt_fast.text.tower import TextTower
-from tpt_fast.vision.encoders import Backend, likely_graphs, load_draft_encoder, load_encoder
+from tpt_fast.errors import UnfitPartError
+from tpt_fast.models.source import ModelSource
+from tpt_fast.models.store import ModelFiles, graph_part
+from tpt_fast.runtime.device import Device
+from tpt_fast.text.reader import Reader
+from tpt_fast.vision.crops import Fit, Framing
+from tpt_fast.vision.encoders import Backend, image_part, load_encoder
+from tpt_fast.vision.pictures import Eye
 from tpt_fast.vision.views import Renderer, ViewEncoder, ViewFeatures
 
 _loading = threading.Lock()
+
+
+class Route(NamedTuple):
+    """One way to run a model, with nothing left to choose."""
+
+    device: str
+    backend: Backend
+    precision: str
+    triton: bool = False
+
+    def __str__(self) -> str:
+        place = "" if self.backend == "tensorrt" else f"-{self.device.partition(':')[0]}"
+        return f"{self.backend}{place} {self.precision}, {'triton' if self.triton else 'torch'} kernels"
 
 
 @dataclass(frozen=True)
 class Engine:
     files: ModelFiles
     device: Device
-    text: TextTower
+    reader: Reader
     vision: ViewFeatures
-    load_drafts: Callable[[], ViewFeatures]
-    """The cheaper encoder, which is loaded only for methods that use it."""
 
     def wrapped(self, wrap: Callable[[ViewFeatures], ViewFeatures]) -> "Engine":
-        """This engine with something around both encoders, such as a timer or a cache."""
-        return replace(self, vision=wrap(self.vision), load_drafts=functools.cache(lambda: wrap(self.load_drafts())))
+        """This engine with something around its encoder, such as a timer or a cache."""
+        return replace(self, vision=wrap(self.vision))
+
+    def eye(self, fit: Fit | None, seed: int) -> Eye:
+        """With no `fit`, the model's own."""
+        manifest = self.files.manifest
+        framing = Framing(manifest.image_size, fit or manifest.fit, seed, manifest.bicubic)
+        return Eye(self.vision, framing, manifest.takes_half_size and self.device.precision == "int8")
 
 
-def load_engine(
-    model: str | ModelSource = DEFAULT_MODEL,
-    device: str = "auto",
-    backend: Backend = "auto",
-    precision: Precision = "auto",
-) -> Engine:
-    """The three engines used last stay loaded."""
-    where, source = find_device(device), ModelSource.parse(model) if isinstance(model, str) else model
+def engine_for(source: ModelSource, route: Route) -> Engine:
+    """The four engines used last stay loaded."""
     with _loading:
-        return _load(source, where, backend, precision)
+        return _load(source, route)
 
 
-@functools.lru_cache(maxsize=3)
-def _load(source: ModelSource, where: torch.device, backend: Backend, precision: Precision) -> Engine:
-    device = Device(where, precision)
-    files = ModelFiles(source, likely_graphs(device, backend))
+def cpu_precision(source: ModelSource, prefers_int8: bool) -> str:
+    """For ONNX Runtime on a CPU: the preferred one if the model, or its bundle, has it."""
+    preferred, other = ("int8", "fp32") if prefers_int8 else ("fp32", "int8")
+    files = ModelFiles(source, [graph_part(preferred)])
+    if not files.manifest.image_is_vit:
+        return "fp32"
+    if not files.can_have(graph_part(preferred)):
+        return other
+    try:
+        files.part(graph_part(preferred))
+    except UnfitPartError as error:
+        if not prefers_int8:
+            raise
+        logging.getLogger("tpt_fast").warning("It runs in fp32, as int8 failed its check. %s", error)
+        return other
+    return preferred
+
+
+@functools.lru_cache(maxsize=4)
+def _load(source: ModelSource, route: Route) -> Engine:
+    device = Device(torch.device(route.device), route.precision, route.triton)
+    files = ModelFiles(source, [image_part(route.backend, route.precision, device.is_gpu)])
     manifest = files.manifest
     with device.scope():
-        encoder = load_encoder(files, device, backend)
-        text = TextTower(load_file(files.text_weights), manifest, device)  # mapped, so unused tokens are never read
-        vision = ViewEncoder(Renderer(manifest.image_size, manifest.mean, manifest.std, device), encoder, device)
-
-    @functools.cache
-    def load_drafts() -> ViewEncoder:
-        return replace(vision, encode=load_draft_encoder(files, device, encoder))
-
-    return Engine(files, device, text, vision, load_drafts)
+        render = Renderer(manifest.image_size, manifest.mean, manifest.std, device)
+        vision = ViewEncoder(render, load_encoder(files, device, route.backend), device)
+    return Engine(files, device, Reader(files, device), vision)

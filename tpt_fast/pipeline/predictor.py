@@ -8,31 +8,32 @@ from itertools import islice, takewhile
 from typing import Literal, get_args, overload
 
 import numpy as np
-import torch
 from PIL import Image
 
-from tpt_fast.errors import DeviceError, ImageError, SettingsError
+from tpt_fast.errors import ImageError, SettingsError
 from tpt_fast.labels.label_set import LabelSet
 from tpt_fast.labels.names import Labels
-from tpt_fast.methods.base import MAX_VIEWS, Answerer, Answers, Method
+from tpt_fast.methods.base import MAX_VIEWS, Answerer, Method
 from tpt_fast.pipeline.engine import Engine
 from tpt_fast.pipeline.settings import Settings
+from tpt_fast.pipeline.verdict import Judge
 from tpt_fast.prediction import Prediction
 from tpt_fast.vision import prefetch
 from tpt_fast.vision.crops import Framing
 from tpt_fast.vision.decode import Color, ImageInput, Picture, read
+from tpt_fast.vision.decode.arrays import as_tensor
 from tpt_fast.vision.encoders import max_batch
-from tpt_fast.vision.pictures import DecodedPictures, GivenViews, Pictures
+from tpt_fast.vision.pictures import DecodedPictures, Eye, GivenViews, Pictures
 from tpt_fast.vision.regions import Region, check_region, cut
 
 Errors = Literal["raise", "return"]
 
 
 class Predictor(ABC):
-    engine: Engine
+    engines: tuple[Engine, ...]
+    eyes: tuple[Eye, ...]
     method: Method
     settings: Settings
-    backend: str
     label_set: LabelSet
 
     @abstractmethod
@@ -44,8 +45,21 @@ class Predictor(ABC):
         return self.label_set.labels
 
     @property
+    def engine(self) -> Engine:
+        return self.engines[0]
+
+    @property
     def framing(self) -> Framing:
-        return Framing(self.engine.files.manifest.image_size, self.settings.fit or "crop", self.settings.seed)
+        return self.eyes[0].framing
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        return tuple(str(engine.files.source) for engine in self.engines)
+
+    @property
+    def backend(self) -> str:
+        encoders = dict.fromkeys(engine.vision.name for engine in self.engines)
+        return f"{' + '.join(encoders)}, {self.engine.device.kernels.name} kernels"
 
     @property
     def batch_size(self) -> int:
@@ -54,7 +68,9 @@ class Predictor(ABC):
 
     def view_size(self, *regions: Region | None) -> int | None:
         """For `read`: None if the method or a region may need every pixel."""
-        return None if self.method.zooms or any(region is not None for region in regions) else self.framing.size
+        if self.method.zooms or any(region is not None for region in regions):
+            return None
+        return max(eye.framing.size for eye in self.eyes)
 
     def classify(self, image: ImageInput, *, color: Color = "rgb", roi: Region | None = None) -> Prediction:
         """Classify a path, bytes, PIL image, array or tensor.
@@ -62,7 +78,7 @@ class Predictor(ABC):
         Pass `color="bgr"` for an OpenCV frame, and `roi=(left, top, width, height)` for a part of the picture.
         """
         check_region(roi)
-        answer, picture = self._answerer(many=False), cut(read(image, color, self.view_size(roi)), roi)
+        answer, picture = self._answerer(many=False), cut(self._read(image, color, self.view_size(roi)), roi)
         return self._predict(answer, self._pictures([picture]), [picture.size])[0]
 
     def classify_views(self, views: Iterable[ImageInput], *, color: Color = "rgb") -> Prediction:
@@ -100,7 +116,7 @@ class Predictor(ABC):
     ) -> Iterator[tuple[Prediction | ImageError, ...]]:
         """For front ends: each picture is decoded once, and each region is a run of its own. None is all of it."""
         answerers = [self._answerer(many=True) for _ in regions]
-        reader = functools.partial(read, color=color, view_size=self.view_size(*regions))
+        reader = functools.partial(self._read, color=color, view_size=self.view_size(*regions))
         for batch in prefetch.batches(images, reader, self.engine.device.upload, self.batch_size):
             runs = (self._outcomes(answer, batch, box, strict) for answer, box in zip(answerers, regions, strict=True))
             yield from zip(*runs, strict=True)
@@ -119,41 +135,18 @@ class Predictor(ABC):
                 raise part
             yield part if isinstance(part, ImageError) else next(predictions)
 
+    def _read(self, image: ImageInput, color: Color, view_size: int | None) -> Picture:
+        if self.engine.device.is_gpu and isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.size:
+            image = self.engine.device.upload(as_tensor(image))  # the card copies and converts it far sooner
+        return read(image, color, view_size)
+
     def _pictures(self, pictures: Sequence[Picture]) -> DecodedPictures:
         pixels = [self.engine.device.upload(picture.pixels) for picture in pictures]  # any that is there stays
-        return DecodedPictures(pixels, self.engine.vision, self.engine.load_drafts, self.framing)
+        return DecodedPictures(pixels, self.eyes)
 
     def _predict(self, answer: Answerer, pictures: Pictures, sizes: Sequence[tuple[int, int]]) -> list[Prediction]:
         with self.engine.device.scope():
-            return self._predictions(answer(pictures), sizes)
-
-    def _predictions(self, answers: Answers, sizes: Sequence[tuple[int, int]]) -> list[Prediction]:
-        table = torch.stack([answers.logits, answers.scores, answers.cosines], dim=1).cpu().numpy()
-        if not np.isfinite(table).all():
-            raise DeviceError(f"the model gave NaN or infinity on {self.backend}; in fp16, try precision fp32")
-        votes = None if answers.view_votes is None else answers.view_votes.cpu().numpy()
-        predictions = []
-        for row, (logits, scores, cosine) in enumerate(table):
-            best = int(logits.argmax())
-            accepted = scores[best] >= self.settings.threshold and cosine[best] >= self.settings.min_cosine
-            predictions.append(
-                Prediction(
-                    label=self.labels[best] if accepted else None,
-                    index=best if accepted else None,
-                    score=float(scores[best]),
-                    cosine=float(cosine[best]),
-                    tuned=answers.tuned[row],
-                    views=answers.views[row],
-                    backend=self.backend,
-                    labels=self.labels,
-                    logits=logits.copy(),
-                    scores=scores.copy(),
-                    cosines=cosine.copy(),
-                    size=sizes[row],
-                    view_votes=None if votes is None else votes[row].copy(),
-                )
-            )
-        return predictions
+            return Judge(self.label_set, self.settings, self.models, self.backend)(answer(pictures), sizes)
 
 
 def _cut_if_possible(loaded: prefetch.Loaded, region: Region | None) -> prefetch.Loaded:

@@ -21,7 +21,7 @@ class Settings:
     def __post_init__(self) -> None:
         split_template(self.prompt)
         if self.fit not in (None, *get_args(Fit)):
-            raise SettingsError(f"fit must be crop, pad or squash, not {self.fit!r}")
+            raise SettingsError(f"fit must be whole, crop, pad or squash, not {self.fit!r}")
         if not (0 <= self.threshold <= 1 and -1 <= self.min_cosine <= 1):
             raise SettingsError(
                 f"threshold is from 0 to 1 and min_cosine from -1 to 1, not {self.threshold}, {self.min_cosine}"

@@ -1,26 +1,24 @@
 """Where and in which precision the work runs."""
 
-import logging
+import functools
 import re
 import threading
-from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Literal, TypeAlias
 
 import torch
 from torch import Tensor
 
-from tpt_fast.errors import DeviceError, SettingsError
-from tpt_fast_kernels import kernels_for
+from tpt_fast.errors import DeviceError
+from tpt_fast.runtime import cpu
+from tpt_fast.runtime.graphs import BatchFunction, Replayed
+from tpt_fast_kernels import TWINS, triton_kernels
 
-Precision: TypeAlias = Literal["auto", "fp32", "fp16"]
-TensorFunction: TypeAlias = Callable[[Tensor], tuple[Tensor, ...]]
+Precision: TypeAlias = Literal["auto", "fp32", "fp16", "int8"]
 
-DTYPES = {"fp32": torch.float32, "fp16": torch.float16}
-
-_MAX_GRAPHS = 8
-_WARM_UP_RUNS = 2
+DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "int8": torch.float32}
+"""Of an image tower's input."""
 
 # One for the process: capturing a graph synchronises the whole card, which would break another thread's capture.
 _gpu_lock = threading.RLock()
@@ -46,18 +44,15 @@ def find_device(name: str) -> torch.device:
 class Device:
     """A CPU, or a GPU with the one stream that all our work on it shares."""
 
-    def __init__(self, where: torch.device, precision: Precision = "auto") -> None:
-        if precision not in ("auto", *DTYPES):
-            raise SettingsError(f"precision must be auto, fp32 or fp16, not {precision!r}")
-        self.where = where
+    def __init__(self, where: torch.device, precision: str, triton: bool = False) -> None:
+        self.where, self.precision = where, precision
         self.is_gpu = where.type == "cuda"
-        self.precision: str = precision if precision != "auto" else "fp16" if self.is_gpu else "fp32"
-        self.dtype = DTYPES[self.precision]
-        self.kernels, obstacle = kernels_for(where)
-        if obstacle:
-            logging.getLogger("tpt_fast").warning("Using the slower PyTorch kernels: %s", obstacle)
-        self.stream = torch.cuda.Stream(where) if self.is_gpu else None
-        self._upload_stream = torch.cuda.Stream(where) if self.is_gpu else None
+        self.dtype = DTYPES[precision]
+        self.text_dtype = torch.bfloat16 if precision == "int8" and cpu.has_bf16() else self.dtype
+        self.kernels = triton_kernels() if triton else TWINS
+        self.threads = cpu.usable_threads()
+        self.stream = _stream(where, "work") if self.is_gpu else None
+        self._upload_stream = _stream(where, "uploads") if self.is_gpu else None
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -70,6 +65,8 @@ class Device:
                 stack.enter_context(_gpu_lock)
                 stack.enter_context(torch.cuda.device(self.where))
                 stack.enter_context(torch.cuda.stream(self.stream))
+            else:
+                stack.enter_context(cpu.torch_threads(cpu.usable_threads()))
             yield
 
     @contextmanager
@@ -96,39 +93,12 @@ class Device:
         if self.stream is not None:
             self.stream.synchronize()
 
-    def replayable(self, function: TensorFunction) -> TensorFunction:
-        """On a GPU, `function` as one CUDA graph for each input shape. It must never wait for the device."""
-        return _CudaGraphs(function, self.stream) if self.stream is not None else function
+    def replayable(self, function: BatchFunction) -> BatchFunction:
+        """On a GPU, `function` as a CUDA graph for each of a few batch sizes. It must never wait for the device."""
+        return Replayed(function, self.where) if self.is_gpu else function
 
 
-class _CudaGraphs:
-    def __init__(self, function: TensorFunction, stream: torch.cuda.Stream) -> None:
-        self._function = function
-        self._stream = stream
-        self._pool = torch.cuda.graph_pool_handle()  # safe to share, since each replay's results are copied at once
-        self._graphs: OrderedDict[torch.Size, tuple[torch.cuda.CUDAGraph, Tensor, tuple[Tensor, ...]]] = OrderedDict()
-
-    def __call__(self, value: Tensor) -> tuple[Tensor, ...]:
-        if value.shape not in self._graphs:
-            if len(self._graphs) == _MAX_GRAPHS:
-                self._graphs.popitem(last=False)
-            self._graphs[value.shape] = self._capture(value.clone())
-        self._graphs.move_to_end(value.shape)
-        graph, argument, results = self._graphs[value.shape]
-        argument.copy_(value)
-        graph.replay()
-        return tuple(result.clone() for result in results)
-
-    def _capture(self, argument: Tensor) -> tuple[torch.cuda.CUDAGraph, Tensor, tuple[Tensor, ...]]:
-        for _ in range(_WARM_UP_RUNS):  # compiling and library set-up cannot be captured
-            self._function(argument)
-        graph = torch.cuda.CUDAGraph()
-        # Deleting a graph frees its stream's cuBLAS workspace, so each must capture a workspace of its own.
-        torch._C._cuda_clearCublasWorkspaces()
-        try:
-            # A backward pass runs on its forward pass's stream, so the capture has to use that stream too.
-            with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
-                results = self._function(argument)
-        finally:
-            torch._C._cuda_clearCublasWorkspaces()
-        return graph, argument, results
+@functools.cache
+def _stream(where: torch.device, purpose: str) -> torch.cuda.Stream:
+    """One for all the models on a card."""
+    return torch.cuda.Stream(where)

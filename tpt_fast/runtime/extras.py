@@ -9,7 +9,7 @@ EXTRAS = {
     "detect": ("transformers", "scipy"),
     "eval": ("matplotlib",),
     "ray": ("ray", "pyarrow", "pandas"),
-    "serve": ("fastapi", "uvicorn", "python_multipart", "prometheus_client", "cachetools"),
+    "serve": ("fastapi", "fastapi_offline", "uvicorn", "python_multipart", "prometheus_client", "cachetools"),
 }
 
 

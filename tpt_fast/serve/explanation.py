@@ -27,7 +27,7 @@ def describe(classifier: Classifier) -> dict[str, Any]:
         }
         for name, method in ({own: classifier.method} | METHODS).items()
     }
-    model, labels = str(classifier.engine.files.source), list(classifier.labels)
+    model, labels = "+".join(classifier.models), list(classifier.labels)
     return {"model": model, "labels": labels, "method": own, "methods": list(METHODS), "costs": costs}
 
 
@@ -48,6 +48,7 @@ def explain(prediction: Prediction, predictor: Classifier | Stream, top: int) ->
     before = torch.from_numpy(predictor.engine.files.manifest.logit_scale * prediction.cosines).softmax(0).tolist()
     after = torch.from_numpy(prediction.logits).softmax(0).tolist()
     (width, height), framing, votes = prediction.size, predictor.framing, prediction.view_votes
+    views = _views(predictor.method, height, width, framing)[: 1 if prediction.models[1:] else prediction.views]
     return {
         "size": prediction.size,
         "scores": [
@@ -56,7 +57,7 @@ def explain(prediction: Prediction, predictor: Classifier | Stream, top: int) ->
         ],
         "views": [
             {"box": _box(view.crop, framing.size), "flip": view.crop.flip, "kept": votes is None or bool(votes[n] >= 0)}
-            for n, view in enumerate(_views(predictor.method, height, width, framing)[: prediction.views])
+            for n, view in enumerate(views)
         ],
     }
 

@@ -101,9 +101,6 @@ class Service:
     async def _built(self, lane: _Lane, key: _Key) -> Classifier:
         labels, method = key
 
-        def build() -> Classifier:
-            # By way of zero-shot, the cheapest, so that the labels are not first prepared for the server's method.
-            base = self.classifier if labels is None else self.classifier.with_method("zero-shot").with_labels(labels)
-            return base.with_method(method)
-
-        return await lane.classifiers.get(key, build)
+        return await lane.classifiers.get(
+            key, lambda: self.classifier.with_labels(labels or self.classifier.labels, method)
+        )

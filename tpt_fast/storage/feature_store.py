@@ -27,8 +27,9 @@ def stored_features(shelf: str, keys: Sequence[str], encode: Encode) -> Tensor:
         (folder / _KEYS).write_text("\n".join(keys))
 
     with suppress(OSError):  # a full or read-only disk costs only time
-        features = _read(cache.entry(f"{shelf}/{cache.key_of(keys)}", write))
-        cache.prune(shelf, _STORED_LISTS)
+        size = f"{len(str(len(keys)))}-"  # so that many short lists never push out a long and costly one
+        features = _read(cache.entry(f"{shelf}/{size}{cache.key_of(keys)}", write))
+        cache.prune(shelf, _STORED_LISTS, size)
         return features
     return gather()
 
@@ -36,6 +37,8 @@ def stored_features(shelf: str, keys: Sequence[str], encode: Encode) -> Tensor:
 def _gather(shelf: str, keys: Sequence[str], encode: Encode) -> Tensor:
     missing, places, parts = list(range(len(keys))), list[int](), []
     for folder in filter(cache.is_whole, cache.entries(shelf)):
+        if not missing:
+            break
         with suppress(OSError):  # another process has pruned it
             row_of = {key: row for row, key in enumerate((folder / _KEYS).read_text().split())}
             if found := [place for place in missing if keys[place] in row_of]:

@@ -12,16 +12,21 @@ from torch import Tensor
 from tpt_fast.errors import DamagedStateError, StateError
 from tpt_fast.storage.atomic import replace_file
 
-VERSION = 1
+VERSION = 2
 
 _HEADER = "tpt-fast stream"
 
 
 class Identity(NamedTuple):
     model: str
+    """The key of the model whose features it holds."""
     labels: list[list[Any]]
     """Each label's name, its phrasings, and how many examples it has."""
     method: str
+    model_name: str | None = None
+    """As `--model` takes it, with any second model. Format 1 has neither this nor what follows."""
+    wording: str | None = None
+    fit: str | None = None
 
 
 def write_state(path: Path, identity: Identity, tensors: dict[str, Tensor]) -> None:
@@ -31,23 +36,25 @@ def write_state(path: Path, identity: Identity, tensors: dict[str, Tensor]) -> N
     replace_file(path, save(tensors, {_HEADER: json.dumps(header)}))
 
 
-def read_state(path: Path, identity: Identity) -> dict[str, Tensor]:
-    header, tensors = _read(path)
-    for field, what in (("model", "model"), ("labels", "label set"), ("method", f"method, {header.get('method')}")):
-        if header.get(field) != getattr(identity, field):
-            raise StateError(f"{path} was saved for another {what}")
-    if header.get("checksum") != _checksum(tensors):
+def read_identity(path: Path) -> Identity:
+    return _read(path)[0]
+
+
+def read_state(path: Path) -> tuple[Identity, dict[str, Tensor]]:
+    identity, checksum, tensors = _read(path)
+    if checksum != _checksum(tensors):
         raise DamagedStateError(f"{path} is damaged: its checksum does not match")
-    return tensors
+    return identity, tensors
 
 
-def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def _read(path: Path) -> tuple[Identity, str, dict[str, Tensor]]:
     try:
         with safe_open(path, "pt") as file:
             header = json.loads(file.metadata()[_HEADER])
             if header["version"] > VERSION:
                 raise StateError(f"{path} has format {header['version']}, from a later tpt-fast: upgrade to read it")
-            return header, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            identity = Identity(**{field: header[field] for field in Identity._fields if field in header})
+            return identity, header["checksum"], {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except OSError as error:
         raise StateError(f"cannot read {path}: {error}") from error
     except (SafetensorError, KeyError, TypeError, json.JSONDecodeError) as error:

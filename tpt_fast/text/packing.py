@@ -1,11 +1,10 @@
-"""Prompts as a tree of tokens, so that common beginnings are computed once and nothing is padded.
+"""Prompts laid out in rows of tokens, within which attention happens.
 
-Attention is causal, so a token's value depends only on the path to it. Nodes are numbered depth first, which makes
-`a` an ancestor of `b` exactly when a <= b < stop[a]. For attention they are cut into rows of equal width: what a row
-needs from earlier rows is then just the path to its first node.
+Under causal attention a token's value depends only on the tokens before it, so a row holds a tree of prompts: common
+beginnings are computed once. Nodes are numbered depth first, which makes `a` an ancestor of `b` exactly when
+a <= b < stop[a]. Every row begins with the context, at the same place.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,66 +12,63 @@ import numpy as np
 
 from tpt_fast.text.prompts import Tokens
 
-_ROW_WIDTH = 48
-_KEY_ALIGNMENT = 8  # what fused attention wants of a mask
+
+class Row(NamedTuple):
+    tokens: list[int]
+    positions: list[int]
+    stops: list[int]
+    ends: list[int]
+    """The node whose output stands for each prompt."""
 
 
-class Tree(NamedTuple):
-    tokens: np.ndarray  # [T]
-    positions: np.ndarray  # [T]
-    ends: np.ndarray  # [prompts]: each prompt's last node
-    inherited: np.ndarray  # [R, A]: nodes of earlier rows that a row can see
-    visible: np.ndarray  # [R, W, A + W]: which inherited and own nodes each node of a row attends to
+class Layout(NamedTuple):
+    tokens: np.ndarray  # [R, W]
+    positions: np.ndarray  # [R, W]
+    stops: np.ndarray  # [R, W]
+    ends: np.ndarray  # [prompts], counted through all rows
 
 
-def shared_length(first: Tokens, second: Tokens) -> int:
+def trees(prompts: Sequence[Tokens], capacity: int) -> Iterator[Row]:
+    """`prompts` must be sorted. A row is at most `capacity` nodes, or one prompt, long."""
+    row, path = Row([], [], [], []), list[int]()
+    previous: Tokens = ()
+    for prompt in prompts:
+        del path[_shared_length(previous, prompt) :]
+        if row.ends and len(row.tokens) + len(prompt) - len(path) > capacity:
+            yield row
+            row, path = Row([], [], [], []), []
+        for depth in range(len(path), len(prompt)):
+            path.append(len(row.tokens))
+            row.tokens.append(prompt[depth])
+            row.positions.append(depth)
+            row.stops.append(0)
+        for node in path:
+            row.stops[node] = len(row.tokens)
+        row.ends.append(path[-1])
+        previous = prompt
+    yield row
+
+
+def padded_row(prompt: Tokens, width: int, padding: int, pools_last: bool) -> Row:
+    """One prompt alone. A tower that is not causal reads the padding too, so none can be left out."""
+    tokens = [*prompt, *[padding] * (width - len(prompt))]
+    return Row(tokens, list(range(width)), [width] * width, [(width if pools_last else len(prompt)) - 1])
+
+
+def lay_out(rows: Sequence[Row]) -> Layout:
+    """Short rows are filled up with nodes that see only themselves."""
+    width = max(len(row.tokens) for row in rows)
+    fills = [range(len(row.tokens), width) for row in rows]
+    return Layout(
+        np.array([[*row.tokens, *[0] * len(fill)] for row, fill in zip(rows, fills, strict=True)]),
+        np.array([[*row.positions, *[0] * len(fill)] for row, fill in zip(rows, fills, strict=True)]),
+        np.array([[*row.stops, *(node + 1 for node in fill)] for row, fill in zip(rows, fills, strict=True)], np.int32),
+        np.array([number * width + end for number, row in enumerate(rows) for end in row.ends]),
+    )
+
+
+def _shared_length(first: Tokens, second: Tokens) -> int:
     for depth, (a, b) in enumerate(zip(first, second, strict=False)):
         if a != b:
             return depth
     return min(len(first), len(second))
-
-
-def split_by_size(prompts: Sequence[Tokens], max_nodes: int) -> Iterator[Sequence[Tokens]]:
-    """Consecutive runs of sorted prompts whose trees have about `max_nodes` nodes at most."""
-    start, nodes = 0, 0
-    for index, prompt in enumerate(prompts):
-        nodes += len(prompt) - (shared_length(prompts[index - 1], prompt) if index > start else 0)
-        if nodes > max_nodes and index > start:
-            yield prompts[start:index]
-            start, nodes = index, len(prompt)
-    yield prompts[start:]
-
-
-def build_tree(prompts: Sequence[Tokens]) -> Tree:
-    """`prompts` must be sorted."""
-    tokens: list[int] = []
-    positions: list[int] = []
-    stops: list[int] = []
-    ends, path = [], list[int]()
-    previous: Tokens = ()
-    for prompt in prompts:
-        del path[shared_length(previous, prompt) :]
-        for depth in range(len(path), len(prompt)):
-            path.append(len(tokens))
-            tokens.append(prompt[depth])
-            positions.append(depth)
-            stops.append(0)
-        for node in path:
-            stops[node] = len(tokens)
-        ends.append(path[-1])
-        previous = prompt
-
-    rows = math.ceil(len(tokens) / _ROW_WIDTH)
-    width = math.ceil(len(tokens) / rows)
-    filler = range(len(tokens), rows * width)  # fewer than one a row; each sees only itself
-    stop = np.array([*stops, *(node + 1 for node in filler)])
-    own = np.arange(rows * width).reshape(rows, width)
-    paths = [np.flatnonzero(stop[:first] > first) for first in own[:, 0]]
-    longest = max(map(len, paths))
-    inherited = np.full((rows, longest + -(longest + width) % _KEY_ALIGNMENT), -1)
-    for row, nodes in zip(inherited, paths, strict=True):
-        row[: len(nodes)] = nodes
-    keys, queries = np.hstack([inherited, own])[:, None, :], own[:, :, None]
-    visible = (keys >= 0) & (keys <= queries) & (queries < stop[keys])
-    padding = (0, len(filler))
-    return Tree(np.pad(tokens, padding), np.pad(positions, padding), np.array(ends), inherited.clip(0), visible)

@@ -9,16 +9,13 @@ from torch import Tensor
 from tpt_fast.errors import SettingsError
 
 DEFAULT_TEMPLATE = "a photo of a {}."
+SLOT = -1
 
 Tokens: TypeAlias = tuple[int, ...]
-"""A prompt from its start token to its end token. `slot(k)` stands for row k of the context."""
+"""A prompt from its start token to its end token. `SLOT` stands for each row of the context."""
 
 Phrasings: TypeAlias = tuple[Tokens, ...]
 """The prompts of one label."""
-
-
-def slot(row: int) -> int:
-    return -1 - row
 
 
 def split_template(template: str) -> tuple[str, str]:

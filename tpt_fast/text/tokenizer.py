@@ -1,38 +1,66 @@
-"""open_clip's tokenizer, without the seconds that importing all of open_clip takes."""
+"""Words to tokens as open_clip does it, without the seconds that importing open_clip or transformers takes."""
 
-import functools
-import importlib.util
-import os
+import gzip
+import html
+import string
 from collections.abc import Callable
+from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
-from typing import Any
 
+import tokenizers
+from tokenizers import pre_tokenizers
 
-@functools.cache
-def _tokenizer(cleaning: str) -> Any:
-    package = importlib.util.find_spec("open_clip")
-    assert package is not None and package.origin is not None
-    spec = importlib.util.spec_from_file_location("_clip_tokenizer", Path(package.origin).with_name("tokenizer.py"))
-    assert spec is not None and spec.loader is not None
-    module = importlib.util.module_from_spec(spec)
-    setting = "TOKENIZERS_PARALLELISM"  # the module sets it, and it is the host's
-    before = os.environ.get(setting)
-    spec.loader.exec_module(module)
-    if before is None:
-        os.environ.pop(setting, None)
-    else:
-        os.environ[setting] = before
-    return module.SimpleTokenizer(clean=cleaning)
+JSON_FILE, SENTENCEPIECE_FILE = "tokenizer.json", "tokenizer.model"
+
+_NO_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation, "") | {"_": " "})
+CLEANINGS: dict[str, Callable[[str], str]] = {
+    "whitespace": str,
+    "lower": str.lower,
+    "canonicalize": lambda text: text.translate(_NO_PUNCTUATION).lower(),
+}
+
+_CLIP_TOKENS = 49_406  # before its start and end tokens
+_CLIP_WORD = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+"
 
 
 class Tokenizer:
-    _MAX_REMEMBERED_WORDS = 100_000
+    def __init__(self, folder: Path, cleaning: str) -> None:
+        self._clean = CLEANINGS[cleaning]
+        self._encode: Callable[[str], list[int]]
+        if (folder / SENTENCEPIECE_FILE).exists():
+            from sentencepiece import SentencePieceProcessor
 
-    def __init__(self, cleaning: str) -> None:
-        self._inner = _tokenizer(cleaning)
-        self.start: int = self._inner.sot_token_id
-        self.end: int = self._inner.eot_token_id
-        # Most templates end alike, so each label's words come up several times.
-        self.encode: Callable[[str], list[int]] = functools.cache(self._inner.encode)
-        if len(self._inner.cache) > self._MAX_REMEMBERED_WORDS:  # it remembers every word, and labels may keep changing
-            _tokenizer.cache_clear()
+            self._encode = SentencePieceProcessor(model_proto=(folder / SENTENCEPIECE_FILE).read_bytes()).encode
+        else:
+            stored = folder / JSON_FILE  # a bundle of format 1 has none
+            inner = tokenizers.Tokenizer.from_file(str(stored)) if stored.exists() else clip_tokenizer()
+            inner.no_padding()
+            self._encode = lambda text: inner.encode(text, add_special_tokens=False).ids
+
+    def encode(self, text: str, *, after_space: bool = False) -> list[int]:
+        """With no start or end token."""
+        import ftfy
+
+        words = self._clean(html.unescape(html.unescape(ftfy.fix_text(text)))).split()
+        return self._encode(" " * after_space + " ".join(words)) if words else []
+
+
+def clip_tokenizer() -> tokenizers.Tokenizer:
+    """From the list of merges that open_clip ships."""
+    package = find_spec("open_clip")
+    assert package is not None and package.origin is not None
+    letters = sorted(pre_tokenizers.ByteLevel.alphabet())
+    vocabulary = [*letters, *(f"{letter}</w>" for letter in letters)]
+    with gzip.open(Path(package.origin).with_name("bpe_simple_vocab_16e6.txt.gz"), "rt", encoding="utf-8") as file:
+        lines = islice(file, 1, 1 + _CLIP_TOKENS - len(vocabulary))
+        merges = [(first, second) for first, second in map(str.split, lines)]
+    numbered = {token: number for number, token in enumerate([*vocabulary, *map("".join, merges)])}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(numbered, merges, end_of_word_suffix="</w>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Split(tokenizers.Regex(_CLIP_WORD), "removed", invert=True),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    return tokenizer

@@ -1,11 +1,11 @@
-"""CLIP's text tower over a tree of tokens.
+"""The text tower over rows of tokens, and its gradient by the context.
 
-Matrix products run in the device's precision. The residual stream and the norms stay in fp32.
+Matrix products run in the device's precision. The residual stream and the norms stay in fp32. The backward pass is
+written out, so that one forward pass can serve a whole batch of pictures, inside a CUDA graph too.
 """
 
-import functools
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -16,94 +16,141 @@ from torch import Tensor
 from tpt_fast.models.manifest import Manifest
 from tpt_fast.runtime.device import Device
 from tpt_fast.runtime.linear import linear
-from tpt_fast.text.packing import Tree
-from tpt_fast.text.prompts import slot
-
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "silu": F.silu,
-    "gelu-none": F.gelu,
-    "gelu-tanh": functools.partial(F.gelu, approximate="tanh"),
-}
+from tpt_fast.text.prompts import SLOT
+from tpt_fast_export.ops import ACTIVATIONS, QUICK_GELU, fold_quick_gelu
+from tpt_fast_kernels.specs import Norm
 
 
-class EmbeddedTree(NamedTuple):
-    """A `Tree` on the device."""
+class Rows(NamedTuple):
+    """For G pictures, or with G = 1 for any number."""
 
-    embeddings: Tensor  # [T, D], with only the position's part where the context goes
-    slots: Tensor  # the nodes that take a row of the context
-    context_rows: Tensor  # and which row each takes
-    ends: Tensor
-    inherited: Tensor
-    mask: Tensor  # [R, 1, W, A + W], additive
+    embeddings: Tensor  # [G, R, W, D], with only the position's part where the context goes
+    stops: Tensor | None  # [R, W]
+    ends: Tensor  # [G, P]
+
+
+Tape = list[Tensor]
+"""What a forward pass leaves for its backward pass."""
 
 
 class TextTower:
-    def __init__(self, weights: Mapping[str, Tensor], manifest: Manifest, device: Device) -> None:
-        self.manifest = manifest
-        self.device = device
-        self._tokens, self._positions = weights["tokens"].cpu(), weights["positions"].cpu()
-        self._weights = {
-            name: value.to(device.where, torch.float32 if "ln_" in name else device.dtype)
-            for name, value in weights.items()
-            if name not in ("tokens", "positions")
-        }
-        self._activation = _ACTIVATIONS[manifest.text_activation]
-        self.width = self._tokens.shape[1]
+    def __init__(self, stored: Mapping[str, Tensor], manifest: Manifest, device: Device) -> None:
+        """Weights are taken from `stored` only once they are needed."""
+        self.manifest, self.device, self._stored = manifest, device, stored
+        self._is_folded = manifest.text_activation == QUICK_GELU
+        self._activation = "silu" if self._is_folded else manifest.text_activation
+
+    @cached_property
+    def _weights(self) -> dict[str, Tensor]:
+        def ready(name: str) -> Tensor:
+            value = self._stored[name].to(self.device.where)
+            value = fold_quick_gelu(name, value) if self._is_folded else value
+            return value.to(torch.float32 if "ln_" in name else self.device.text_dtype)
+
+        return {name: ready(name) for name in self._stored if name not in ("tokens", "positions")}
+
+    @cached_property
+    def _tokens(self) -> Tensor:
+        return self._stored["tokens"].cpu()  # mapped, so that unused words are never read
+
+    @cached_property
+    def positions(self) -> Tensor:
+        return self._stored["positions"].to(self.device.where, torch.float32)
+
+    def release(self) -> None:
+        """Frees the weights' memory until they are needed again."""
+        for name in ("_weights", "_tokens"):
+            vars(self).pop(name, None)
 
     @property
-    def activation_bytes(self) -> int:
-        """What a backward pass needs kept for one token: two norm inputs, attention's tensors and the MLP's."""
+    def width(self) -> int:
+        return self.positions.shape[1]
+
+    @property
+    def tape_bytes(self) -> int:
+        """For one token: two norms' inputs, attention's and the activation's."""
         hidden = len(self._weights["0.mlp.c_fc.weight"])
-        per_layer = 2 * self.width * 4 + (4.5 * self.width + hidden) * self.device.dtype.itemsize
-        return int(per_layer * (self.manifest.text_layers - 0.7))
+        per_layer = 2 * self.width * 4 + (3 * self.width + hidden) * self.device.text_dtype.itemsize
+        return per_layer * self.manifest.text_layers
 
-    def word_vectors(self, tokens: Sequence[int]) -> Tensor:
-        return self._tokens[torch.tensor(tokens, dtype=torch.long, device="cpu")].to(self.device.where)
+    def word_vectors(self, tokens: Sequence[int] | np.ndarray) -> Tensor:
+        """Zero for a `SLOT`."""
+        ids = torch.as_tensor(tokens, dtype=torch.long, device="cpu")
+        return (self._tokens[ids.clamp(min=0)] * (ids != SLOT)[..., None]).to(self.device.where, torch.float32)
 
-    def embed(self, tree: Tree) -> EmbeddedTree:
-        tokens = torch.from_numpy(tree.tokens)
-        words = self._tokens[tokens.clamp(min=0)] * (tokens >= 0)[:, None]
-        slots = np.flatnonzero(tree.tokens < 0)
-        parts = (
-            words + self._positions[torch.from_numpy(tree.positions)],
-            *map(torch.from_numpy, (slots, slot(0) - tree.tokens[slots], tree.ends, tree.inherited)),
-            torch.from_numpy(np.where(tree.visible[:, None], 0, -math.inf)).to(self.device.dtype),
-        )
-        return EmbeddedTree(*(part.to(self.device.where) for part in parts))
+    def __call__(self, rows: Rows, context: Tensor, tape: Tape | None = None) -> Tensor:
+        """The unit fp32 features [B, P, E] of the rows' prompts under `context` [B, n, D]."""
+        keep = (lambda *_: None) if tape is None else lambda *values: tape.extend(values)
+        first, layers = len(self.manifest.start_tokens), self.manifest.text_layers
+        after = rows.embeddings.shape[2] - first - context.shape[1]
+        x, branch = rows.embeddings + F.pad(context, (0, 0, first, after))[:, None], None
+        for layer in range(layers):
+            x, normed = self._add_norm(x, branch, f"{layer}.ln_1")
+            qkv = self._linear(normed, f"{layer}.attn.in_proj")
+            mixed = self.device.kernels.attention(qkv, self.manifest.text_heads, rows.stops)
+            keep(x, qkv)
+            if layer == layers - 1:  # only the prompts' ends are read from here on
+                x, mixed = (each.flatten(1, 2).gather(1, _at_ends(rows, each)) for each in (x, mixed))
+            x, normed = self._add_norm(x, self._linear(mixed, f"{layer}.attn.out_proj"), f"{layer}.ln_2")
+            hidden = self._linear(normed, f"{layer}.mlp.c_fc")
+            keep(x, hidden)
+            branch = self._linear(ACTIVATIONS[self._activation](hidden), f"{layer}.mlp.c_proj")
+        x, normed = self._add_norm(x, branch, "ln_final")
+        features = self._linear(normed, "projection").float()
+        keep(x, features)
+        return F.normalize(features, dim=-1)
 
-    def __call__(self, tree: EmbeddedTree, context: Tensor) -> Tensor:
-        """The unit fp32 feature of each prompt in the tree."""
-        x = tree.embeddings.index_add(0, tree.slots, context.index_select(0, tree.context_rows))  # [T, D]
-        for layer in range(self.manifest.text_layers):
-            mixed = self._attention(self._norm(x, f"{layer}.ln_1"), f"{layer}.attn.in_proj", tree)
-            if layer == self.manifest.text_layers - 1:  # only the end tokens are read from here on
-                x, mixed = x.index_select(0, tree.ends), mixed.index_select(0, tree.ends)
-            x = x + self._linear(mixed, f"{layer}.attn.out_proj")
-            hidden = self._activation(self._linear(self._norm(x, f"{layer}.ln_2"), f"{layer}.mlp.c_fc"))
-            x = x + self._linear(hidden, f"{layer}.mlp.c_proj")
-        return F.normalize(self._linear(self._norm(x, "ln_final"), "projection").float(), dim=-1)
-
-    def _attention(self, x: Tensor, name: str, tree: EmbeddedTree) -> Tensor:
-        rows, heads, width = len(tree.mask), self.manifest.text_heads, self.width
-        weight, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
-        query = linear(x, weight[:width], bias[:width]).view(rows, -1, heads, width // heads).transpose(1, 2)
-        pairs = linear(x, weight[width:], bias[width:])  # [T, 2D]
-        # Unlike indexing, `embedding` sums its gradient in fp32 and in a fixed order.
-        pairs = torch.cat([F.embedding(tree.inherited, pairs), pairs.view(rows, -1, 2 * width)], dim=1)
-        key, value = pairs.unflatten(-1, (2, heads, -1)).permute(2, 0, 3, 1, 4)  # [R, H, A + W, d]
-        return _attend(query, key, value, tree.mask).transpose(1, 2).reshape(-1, width)
+    def context_gradient(self, rows: Rows, tape: Tape, by_features: Tensor, context_rows: int) -> Tensor:
+        """[B, n, D], from the gradients [B, P, E] by the features of a pass for B contexts, or for one."""
+        pop, layers = tape.copy().pop, self.manifest.text_layers
+        by_output = through_unit(pop(), by_features).to(self.device.text_dtype)
+        by_x, by_branch = self._back_through(pop(), "ln_final", by_output, "projection", None)
+        for layer in reversed(range(layers)):
+            by_hidden = _through_activation(self._activation, pop(), self._back(by_branch, f"{layer}.mlp.c_proj"))
+            by_x, by_branch = self._back_through(pop(), f"{layer}.ln_2", by_hidden, f"{layer}.mlp.c_fc", by_x)
+            by_mixed = self._back(by_branch, f"{layer}.attn.out_proj")
+            if layer == layers - 1:
+                by_x, by_mixed = _from_ends(rows, by_x), _from_ends(rows, by_mixed)
+            by_qkv = self.device.kernels.attention_gradient(pop(), self.manifest.text_heads, rows.stops, by_mixed)
+            by_x, by_branch = self._back_through(pop(), f"{layer}.ln_1", by_qkv, f"{layer}.attn.in_proj", by_x)
+        return by_x.narrow(2, len(self.manifest.start_tokens), context_rows).sum(1)
 
     def _linear(self, x: Tensor, name: str) -> Tensor:
         return linear(x, self._weights[f"{name}.weight"], self._weights.get(f"{name}.bias"))
 
-    def _norm(self, x: Tensor, name: str) -> Tensor:
-        weight, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
-        return F.layer_norm(x, (self.width,), weight, bias, self.manifest.norm_eps).to(self.device.dtype)
+    def _back(self, gradient: Tensor, name: str) -> Tensor:
+        return linear(gradient, self._weights[f"{name}.weight"].T)
+
+    def _add_norm(self, x: Tensor, branch: Tensor | None, name: str) -> tuple[Tensor, Tensor]:
+        return self.device.kernels.add_norm(x, branch, None, self._norm(name), self.device.text_dtype)
+
+    def _back_through(
+        self, x: Tensor, norm: str, gradient: Tensor, layer: str, by_x: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """A linear layer, and the norm of `x` before it."""
+        return self.device.kernels.add_norm_gradient(x, self._norm(norm), self._back(gradient, layer), by_x)
+
+    def _norm(self, name: str) -> Norm:
+        return Norm(self._weights[f"{name}.weight"], self._weights[f"{name}.bias"], self.manifest.norm_eps)
 
 
-def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
-    if query.is_cpu:
-        return F.scaled_dot_product_attention(query, key, value, mask)
-    # Left to choose, torch may take cuDNN, which builds and keeps a plan for every shape; `fast` has many shapes.
-    bias = mask.expand(-1, query.shape[1], -1, -1)
-    return torch.ops.aten._scaled_dot_product_efficient_attention(query, key, value, bias, query.requires_grad)[0]
+def through_unit(x: Tensor, gradient: Tensor) -> Tensor:
+    """A gradient by x/|x|, as one by x."""
+    length = x.norm(dim=-1, keepdim=True)
+    return (gradient - x * ((gradient * x).sum(-1, keepdim=True) / length.square())) / length
+
+
+def _through_activation(name: str, x: Tensor, gradient: Tensor) -> Tensor:
+    if name == "silu":
+        return torch.ops.aten.silu_backward(gradient, x)
+    return torch.ops.aten.gelu_backward(gradient, x.expand_as(gradient), approximate=name.removeprefix("gelu-"))
+
+
+def _at_ends(rows: Rows, like: Tensor) -> Tensor:
+    return rows.ends[..., None].expand(len(like), -1, like.shape[-1])
+
+
+def _from_ends(rows: Rows, values: Tensor) -> Tensor:
+    whole = values.new_zeros(len(values), *rows.embeddings.shape[1:])
+    whole.flatten(1, 2).scatter_(1, _at_ends(rows, values), values)
+    return whole

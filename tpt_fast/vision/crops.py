@@ -8,17 +8,21 @@ from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from tpt_fast_kernels.specs import Crop
 
-Fit: TypeAlias = Literal["crop", "pad", "squash"]
+Fit: TypeAlias = Literal["whole", "crop", "pad", "squash"]
 
 # The centre crop of a longer strip is cut before scaling, or scaling a 1x100,000 picture would take 15 GB.
 _LONGEST_ASPECT = 16
 _TPT_AREA, _SIMP_AUG_AREA = 0.08, 0.7  # the least that a crop covers
 _GRID = 1000
+_INSET = 7 / 8
+_SMALL, _SMALL_SHOWN = 3 / 7, 4 / 7  # of the model's side: 96 pixels, and 128
 
 
 class View(NamedTuple):
     crop: Crop
     augmix_seed: int | None = None
+    halved: bool = False
+    """Its side is half the model's."""
 
 
 class Framing(NamedTuple):
@@ -27,6 +31,7 @@ class Framing(NamedTuple):
     size: int
     fit: Fit
     seed: int
+    bicubic: bool = True
 
 
 class ViewPlan(Protocol):
@@ -35,27 +40,48 @@ class ViewPlan(Protocol):
     def views(self, height: int, width: int, framing: Framing) -> tuple[View, ...]: ...
 
 
+@functools.lru_cache(maxsize=256)
 def clean_view(height: int, width: int, framing: Framing) -> View:
-    """View 0: CLIP's own preprocessing when the fit is `crop`."""
-    size = framing.size
-    if framing.fit == "squash":
-        return View(Crop(0, 0, height, width, size, size, bicubic=True))
-    if framing.fit == "crop":
-        rows, columns = min(height, _LONGEST_ASPECT * width), min(width, _LONGEST_ASPECT * height)
-        side = min(rows, columns)
-    else:
-        rows, columns, side = height, width, max(height, width)
-    scaled = max(1, size * rows // side), max(1, size * columns // side)
-    square = round((scaled[0] - size) / 2), round((scaled[1] - size) / 2)
-    window = (height - rows) // 2, (width - columns) // 2, rows, columns
-    return View(Crop(*window, *scaled, *square, bicubic=True))
+    """View 0: CLIP's own preprocessing when the fit is `crop`, and SigLIP's when it is `squash`."""
+    size, fit, _, bicubic = framing
+    if fit == "whole" and _is_small(height, width, size):  # enlarged any more, its blur is what the model sees
+        return _letterboxed(height, width, round(_SMALL_SHOWN * size), framing)
+    if fit == "pad":
+        return _letterboxed(height, width, size, framing)
+    if fit != "crop":
+        return View(Crop(0, 0, height, width, size, size, bicubic=bicubic))
+    rows, columns = min(height, _LONGEST_ASPECT * width), min(width, _LONGEST_ASPECT * height)
+    return _centred(((height - rows) // 2, (width - columns) // 2, rows, columns), size, min(rows, columns), framing)
 
 
-class WholeMirrored:
-    """One view of the whole picture, squashed and mirrored. It sees what a centre crop cuts off."""
+def glance_view(height: int, width: int, framing: Framing) -> View | None:
+    """View 0 at half its side. On a small picture that is confidently wrong too often."""
+    if _is_small(height, width, framing.size):
+        return None
+    fit: Fit = "squash" if framing.fit == "whole" else framing.fit
+    return clean_view(height, width, framing._replace(size=framing.size // 2, fit=fit))._replace(halved=True)
+
+
+class Inset:
+    """One view of the whole picture, in its own shape and a little smaller. A mirror would swap left and right."""
 
     def views(self, height: int, width: int, framing: Framing) -> tuple[View, ...]:
-        return (View(Crop(0, 0, height, width, framing.size, framing.size, flip=True)),)
+        return (_letterboxed(height, width, round(_INSET * framing.size), framing),)
+
+
+def _is_small(height: int, width: int, size: int) -> bool:
+    return max(height, width) <= _SMALL * size
+
+
+def _letterboxed(height: int, width: int, longest: int, framing: Framing) -> View:
+    return _centred((0, 0, height, width), longest, max(height, width), framing)
+
+
+def _centred(window: tuple[int, int, int, int], shown: int, side: int, framing: Framing) -> View:
+    """The window in the middle of the square, scaled so that `side` pixels become `shown`."""
+    rows, columns = (max(1, shown * length // side) for length in window[2:])
+    square = round((rows - framing.size) / 2), round((columns - framing.size) / 2)
+    return View(Crop(*window, rows, columns, *square, bicubic=framing.bicubic))
 
 
 @dataclass(frozen=True)
@@ -81,9 +107,9 @@ class SimpAug:
     def views(self, height: int, width: int, framing: Framing) -> tuple[View, ...]:
         side = min(height, width) if framing.fit == "crop" else max(height, width)
         grid = min(side, _GRID) if framing.fit == "crop" else _GRID
-        shown = (height, width) if framing.fit == "squash" else (side, side)
+        shown = (height, width) if framing.fit in ("squash", "whole") else (side, side)
         views = []
-        for crop, _ in _random_views(self.count, grid, grid, framing, _SIMP_AUG_AREA):
+        for crop, *_ in _random_views(self.count, grid, grid, framing, _SIMP_AUG_AREA):
             down = _span(crop.top, crop.height, grid, shown[0], height, framing.size)
             across = _span(crop.left, crop.width, grid, shown[1], width, framing.size)
             fields = [value for pair in zip(down, across, strict=True) for value in pair]

@@ -1,14 +1,19 @@
-"""The image tower behind one interface, and the choice of what runs it."""
+"""The image tower behind one interface, and what runs it."""
 
-import logging
-from typing import Literal, Protocol, TypeAlias, get_args
+import json
+from typing import Literal, Protocol, TypeAlias
 
-import torch
-from torch import Tensor
+from safetensors import safe_open
+from safetensors.torch import load_file
+from torch import Tensor, nn
 
-from tpt_fast.errors import DeviceError, ModelError, SettingsError
-from tpt_fast.models.store import ModelFiles, graph_part
+from tpt_fast.models.manifest import VIT_FILE
+from tpt_fast.models.store import VIT, ModelFiles, graph_part
 from tpt_fast.runtime.device import Device
+from tpt_fast_export.ops import Layer, PlainOps
+from tpt_fast_export.vit import Shape, ViT, WholeTower, ready_weights
+from tpt_fast_kernels import Kernels
+from tpt_fast_kernels.specs import Norm
 
 Backend: TypeAlias = Literal["auto", "onnxruntime", "tensorrt", "torch"]
 
@@ -26,58 +31,43 @@ def max_batch(device: Device) -> int:
     return 128 if device.is_gpu else 4
 
 
-def likely_graphs(device: Device, backend: Backend) -> list[str]:
-    """On a GPU it is not known until a provider has been tried."""
-    is_usual = not device.is_gpu and device.precision == "fp32" and backend in ("auto", "onnxruntime")
-    return [graph_part("fp32"), graph_part("int8")] if is_usual else []
+def image_part(backend: Backend, precision: str, on_gpu: bool) -> str:
+    return VIT if backend == "torch" else graph_part(precision, on_gpu, fused=backend != "tensorrt")
 
 
 def load_encoder(files: ModelFiles, device: Device, backend: Backend) -> Encoder:
-    if backend not in get_args(Backend):
-        raise SettingsError(f"backend must be one of {', '.join(get_args(Backend))}, not {backend!r}")
-    if backend != "torch":
-        try:
-            from tpt_fast.vision.ort_encoder import OrtEncoder
-
-            return OrtEncoder(files, device, device.precision, max_batch(device), tensorrt=backend == "tensorrt")
-        except (DeviceError, ImportError) as error:
-            if backend != "auto" or not device.is_gpu:
-                raise DeviceError(str(error)) from error
-            logging.getLogger("tpt_fast").warning("The image tower runs in PyTorch: %s", error)
-    return TorchEncoder(files, device)
-
-
-def load_draft_encoder(files: ModelFiles, device: Device, exact: Encoder) -> Encoder:
-    """Cheaper arithmetic for views that only steer: int8 for a ViT on a CPU, and elsewhere the exact encoder."""
-    if exact.name != "onnxruntime-cpu fp32" or not files.manifest.image_is_vit:
-        return exact
+    if backend == "torch":
+        return TorchEncoder(files, device)
     from tpt_fast.vision.ort_encoder import OrtEncoder
 
-    try:
-        return OrtEncoder(files, device, "int8", max_batch(device))
-    except ModelError as error:
-        logging.getLogger("tpt_fast").warning("Second views run in fp32; fast:int8=false skips this try. %s", error)
-        return exact
+    return OrtEncoder(files, device, max_batch(device), tensorrt=backend == "tensorrt")
 
 
 class TorchEncoder:
     """The module that is exported to ONNX, run in PyTorch: on a GPU, as CUDA graphs."""
 
     def __init__(self, files: ModelFiles, device: Device) -> None:
-        from tpt_fast.models.original import load_original
-        from tpt_fast_export.ops import PlainOps
-        from tpt_fast_export.tower import inference_tower
-
         self.name = f"torch-{device.where.type} {device.precision}"
-        self._device = device
-        tower = inference_tower(load_original(files.original_source()).visual, PlainOps(), device.dtype).to(
-            device.where
-        )
+        tower = _load_tower(files, device)
         self._run = device.replayable(lambda pixels: (tower(pixels),))
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        count = len(pixels)
-        spare = (1 << (count - 1).bit_length()) - count
-        if spare and self._device.is_gpu:  # one graph for each power of two, not for each batch size
-            pixels = torch.cat([pixels, pixels.new_zeros(spare, *pixels.shape[1:])])
-        return self._run(pixels)[0][:count]
+        return self._run(pixels)[0]
+
+
+class KernelOps(PlainOps):
+    def __init__(self, kernels: Kernels) -> None:
+        self._kernels = kernels
+
+    def add_norm(self, residual: Tensor, x: Tensor, layer: Layer, norm: Layer, eps: float) -> tuple[Tensor, Tensor]:
+        return self._kernels.add_norm(residual, x @ layer.weight.T, layer.bias, Norm(*norm[1:], eps), x.dtype)
+
+
+def _load_tower(files: ModelFiles, device: Device) -> nn.Module:
+    if files.manifest.image_is_vit and files.can_have(VIT):
+        with safe_open(path := files.part(VIT) / VIT_FILE, "pt") as file:
+            shape = Shape(*json.loads(file.metadata()["shape"]))
+        return ViT(*ready_weights(shape, load_file(path), device.where, device.dtype), KernelOps(device.kernels))
+    from tpt_fast.models.original import load_original
+
+    return WholeTower(load_original(files.original_source()).visual).to(device.where, device.dtype)

@@ -31,4 +31,4 @@ def cut(picture: Picture, region: Region | None) -> Picture:
     if not part.numel():
         size = "{}x{}".format(*picture.size)
         raise ImageError(f"the region {left},{top},{width},{height} lies outside the {size} picture")
-    return Picture.of(part.contiguous())
+    return Picture.of(part)

@@ -37,21 +37,18 @@ class Renderer:
         self._shift, self._scale = torch.tensor([self._mean, self._std], device=device.where)[..., None, None]
 
     def __call__(self, requests: Sequence[Request]) -> Tensor:
-        counts = [len(request.views) for request in requests]
-        pixels = torch.empty(
-            sum(counts), 3, self._size, self._size, dtype=self._device.dtype, device=self._device.where
-        )
-        render = self._device.kernels.render_views
-        for (picture, views), out in zip(requests, pixels.split(counts), strict=True):
-            recipes = [draw_recipe(view.augmix_seed) for view in views if view.augmix_seed is not None]
-            plain = len(views) - len(recipes)  # plain views always come first
-            crops = [view.crop for view in views]
-            if plain:
-                render(picture, crops[:plain], self._mean, self._std, out[:plain])
-            if recipes:
-                render(picture, crops[plain:], (0, 0, 0), (1, 1, 1), out[plain:])
-                out[plain:] = (augmix(out[plain:], recipes) - self._shift) / self._scale
-        return pixels
+        views = [view for request in requests for view in request.views]
+        size, device = self._size // (1 + views[0].halved), self._device
+        pixels = torch.empty(len(views), 3, size, size, dtype=device.dtype, device=device.where)
+        cuts = [(picture, [view.crop for view in own]) for picture, own in requests]
+        mixed = {place: view.augmix_seed for place, view in enumerate(views) if view.augmix_seed is not None}
+        if not mixed:
+            device.kernels.render_views(cuts, self._mean, self._std, pixels)
+            return pixels
+        device.kernels.render_views(cuts, (0, 0, 0), (1, 1, 1), pixels)
+        places, values = torch.tensor(list(mixed)).to(device.where, non_blocking=True), pixels.float()
+        values[places] = augmix(pixels[places], list(map(draw_recipe, mixed.values())))
+        return ((values - self._shift) / self._scale).to(device.dtype)
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,8 @@ class ViewEncoder:
         return self.encode.name
 
     def __call__(self, requests: Sequence[Request]) -> Tensor:
-        return torch.cat([self.encode(self.render(batch)) for batch in _batches(requests, max_batch(self.device))])
+        parts = [self.encode(self.render(batch)) for batch in _batches(requests, max_batch(self.device))]
+        return torch.cat(parts) if parts[1:] else parts[0]
 
 
 def _batches(requests: Sequence[Request], size: int) -> Iterator[list[Request]]:

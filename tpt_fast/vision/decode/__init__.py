@@ -68,7 +68,7 @@ def read(image: ImageInput, color: Color = "rgb", view_size: int | None = None) 
 
 
 def pixel_key(pixels: Tensor) -> str:
-    return f"{pixels.shape[0]}x{pixels.shape[1]} {xxhash.xxh3_128_hexdigest(pixels.cpu().numpy().data)}"
+    return f"{pixels.shape[0]}x{pixels.shape[1]} {xxhash.xxh3_128_hexdigest(np.ascontiguousarray(pixels.cpu()).data)}"
 
 
 def _from_stream(file: IO[bytes], view_size: int | None) -> Picture:

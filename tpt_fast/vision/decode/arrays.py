@@ -22,9 +22,9 @@ def from_array(array: np.ndarray | Tensor, *, bgr: bool = False, any_integers: b
         raise ImageError(f"expected one picture of shape HxW, HxWxC or CxHxW with 1, 3 or 4 channels, not {shape}")
     check_size(array.shape[1], array.shape[0])
     if array.dtype not in (np.uint8, torch.uint8):
-        array = _as_bytes(_as_tensor(array), any_integers)
+        array = _as_bytes(as_tensor(array), any_integers)
     if array.shape[2] == 4:
-        array = _over_white(_as_tensor(array))
+        array = _over_white(as_tensor(array))
     pixels = _copy_of_channels(array, (0, 0, 0) if array.shape[2] == 1 else (2, 1, 0) if bgr else (0, 1, 2))
     if pixels.is_cuda:  # this ran on the caller's stream, and ours does not wait for that one
         torch.cuda.current_stream(pixels.device).synchronize()
@@ -41,7 +41,7 @@ def _copy_of_channels(array: np.ndarray | Tensor, channels: tuple[int, ...]) -> 
     return torch.from_numpy(array.copy() if in_order else np.stack([array[..., c] for c in channels], 2, out=out))
 
 
-def _as_tensor(array: np.ndarray | Tensor) -> Tensor:
+def as_tensor(array: np.ndarray | Tensor) -> Tensor:
     """It may share the caller's memory."""
     if isinstance(array, Tensor):
         return array.detach()

@@ -1,0 +1,1 @@
+"""Builds the parts of a model that `models.store` asks for. It runs as a process of its own."""
