@@ -111,6 +111,18 @@ def report(job: str, classifier: Classifier, ours: tuple[float, list[Any]], riva
     print(json.dumps(row | shares | {"rival_ms": rival_ms, "speedup": rival_ms / ms}), flush=True)
 
 
+def time_frames(job: str, classifier: Classifier, rival: Rival, frames: list[np.ndarray], rounds: int) -> None:
+    ours = with_a_fifth_close(classifier, frames)
+    theirs, _ = timed(lambda: list(map(rival.frame, frames)), len(frames), rounds)
+    report(job, ours, timed(lambda: list(map(ours.classify, frames)), len(frames), rounds), theirs)
+
+
+def time_folder(job: str, ours: Classifier, rival: Rival, paths: list[Path], batch: int) -> None:
+    loader = rival.loader(paths[0].parents[1], batch)
+    theirs, _ = timed(lambda: [rival.scores(pixels) for pixels, _ in loader], len(paths), 1)
+    report(job, ours, timed(lambda: list(ours.classify_many(paths)), len(paths), 1), theirs)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
@@ -129,20 +141,11 @@ def main() -> None:
     classifier = Classifier(made_up_labels(LABELS), given.model, device=given.device, backend=given.backend)
     for width, height in sizes:
         frames = [made_up_photo(width, height, seed) for seed in range(min(DISTINCT, files))]
-        ours = with_a_fifth_close(classifier, frames)
-        theirs, _ = timed(lambda: list(map(rival.frame, frames)), len(frames), rounds)  # noqa: B023
-        report(
-            f"a {width}x{height} frame",
-            ours,
-            timed(lambda: list(map(ours.classify, frames)), len(frames), rounds),
-            theirs,
-        )
+        time_frames(f"a {width}x{height} frame", classifier, rival, frames, rounds)
         with tempfile.TemporaryDirectory() as folder:
             paths = write_folder(Path(folder), frames, files)
-            ours, loader = with_a_fifth_close(classifier, paths[: len(frames)]), rival.loader(Path(folder), batch)
-            theirs, _ = timed(lambda: [rival.scores(pixels) for pixels, _ in loader], files, 1)  # noqa: B023
-            del loader
-            report(f"{width}x{height} JPEGs", ours, timed(lambda: list(ours.classify_many(paths)), files, 1), theirs)  # noqa: B023
+            ours = with_a_fifth_close(classifier, paths[: len(frames)])
+            time_folder(f"{width}x{height} JPEGs", ours, rival, paths, batch)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ from tpt_fast.text.tokenizer import Tokenizer
 
 SIGLIP2, CLIP = "ViT-B-16-SigLIP2", "ViT-B-16"
 CLOSE = ["tabby cat", "tiger cat", "ginger cat", "house cat", "rocket", "coffee"]
-WORDS = st.text(st.sampled_from("abcdeilnorst  _-.'é고양이猫кошка12<>&🐈"), max_size=30)
+WORDS = st.text(st.sampled_from("abcdeilnorst  _-.'é고양이猫кшж12<>&🐈"), max_size=30)
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def test_a_bundle_without_a_tokenizer_gets_clip_s(tmp_path):
 def test_siglip2_s_features_and_step_are_open_clip_s(photos):
     engine, image = load_engine(SIGLIP2, "cpu"), Image.open(photos["cat"])
     views = [image, pillow_crop(image, 20, 40, 240, 200, True)]
-    oracle = PlainTpt(CLOSE[:3], engine.files.source, parse_method("tpt-kl:keep=1"), torch.device("cpu"))
+    oracle = PlainTpt(CLOSE[:3], engine.files.source, parse_method("tpt-kl:keep=1,lr=0.05"), torch.device("cpu"))
     classifier = Classifier(CLOSE[:3], engine, oracle.recipe)
     theirs = oracle.model.encode_image(oracle.to_input(oracle.centre(image))[None])
     ours = classifier._pictures([classifier._read(image, "rgb", None)]).features()[0]

@@ -14,6 +14,7 @@ from tpt_fast_export.ops import Layer, PlainOps
 from tpt_fast_export.vit import Shape, ViT
 
 _WEIGHT_LEVELS = 63  # 7 bits, because AVX2 without VNNI saturates on the sum of two 8-bit products
+_WEIGHT_RANGES = 1.0, 0.9, 0.8, 0.7  # of a row's largest weight; the one with the least error is taken
 _ZERO = 128
 _ACTIVATION_ZERO = 32  # GELU's output is hardly ever negative
 _NORM_BEFORE = {"qkv": "ln_1", "fc": "ln_2"}
@@ -21,22 +22,35 @@ _NORM_BEFORE = {"qkv": "ln_1", "fc": "ln_2"}
 
 def int8_vit(shape: Shape, weights: Mapping[str, Tensor], pixels: Tensor) -> ViT:
     """For export only. A few photos will do as `pixels`: which channels are large belongs to the model."""
-    recorder, weights, scales = _Recorder(), dict(weights), {}
+    recorder, weights = _Recorder(), dict(weights)
     ViT(shape, weights, recorder)(pixels)
+    input_scales, weight_scales = {}, {}
     for name, (spread, centre, lowest, highest) in recorder.channels.items():
-        block, kind = name.split(".")
-        if kind not in _NORM_BEFORE or int(block) == shape.layers:
-            continue
-        norm, weight = f"{block}.{_NORM_BEFORE[kind]}", weights[f"{name}.weight"]
-        divisor = (spread.clamp(min=1e-6) / weight.square().mean(0).sqrt().clamp(min=1e-6)).sqrt()
-        weights |= {  # the function is unchanged
-            f"{norm}.weight": weights[f"{norm}.weight"] / divisor,
-            f"{norm}.bias": (weights[f"{norm}.bias"] - centre) / divisor,
-            f"{name}.weight": weight * divisor,
-            f"{name}.bias": weights[f"{name}.bias"] + weight @ centre,
-        }
-        scales[name] = float((torch.maximum(highest - centre, centre - lowest) / divisor).max()) / (_ZERO - 1)
-    return ViT(shape, weights, _Int8Ops(scales))
+        (block, kind), weight = name.split("."), weights[f"{name}.weight"]
+        mean_output = weights[f"{name}.bias"] + weight @ centre
+        if kind in _NORM_BEFORE and int(block) < shape.layers:  # the function is unchanged
+            norm = f"{block}.{_NORM_BEFORE[kind]}"
+            divisor = (spread.clamp(min=1e-6) / weight.square().mean(0).sqrt().clamp(min=1e-6)).sqrt()
+            weights[f"{norm}.weight"] = weights[f"{norm}.weight"] / divisor
+            weights[f"{norm}.bias"] = (weights[f"{norm}.bias"] - centre) / divisor
+            input_scales[name] = float((torch.maximum(highest - centre, centre - lowest) / divisor).max()) / (_ZERO - 1)
+            weight, centre = weight * divisor, torch.zeros_like(centre)
+        levels, weight_scales[name] = _rounded(weight)
+        weights[f"{name}.weight"] = levels.to(torch.int8)
+        weights[f"{name}.bias"] = mean_output - weight_scales[name] * (levels @ centre)  # so that rounding adds no bias
+    return ViT(shape, weights, _Int8Ops(input_scales, weight_scales))
+
+
+def _rounded(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """Whole numbers, and each row's scale."""
+
+    def levels(scales: Tensor) -> Tensor:
+        return (weight / scales).round_().clamp_(-_WEIGHT_LEVELS, _WEIGHT_LEVELS)
+
+    widest = weight.abs().amax(1, keepdim=True).clamp(min=1e-12) / _WEIGHT_LEVELS
+    errors = torch.stack([(levels(share * widest) * share * widest - weight).norm(dim=1) for share in _WEIGHT_RANGES])
+    scales = widest * torch.tensor(_WEIGHT_RANGES)[errors.argmin(0), None]
+    return levels(scales), scales[:, 0]
 
 
 class _Recorder(PlainOps):
@@ -50,42 +64,47 @@ class _Recorder(PlainOps):
 
 
 class _Int8Ops(PlainOps):
-    def __init__(self, scales: Mapping[str, float]) -> None:
-        self._scales = scales
+    def __init__(self, input_scales: Mapping[str, float], weight_scales: Mapping[str, Tensor]) -> None:
+        self._input_scales, self._weight_scales = input_scales, weight_scales
 
     def attention(self, x: Tensor, layer: Layer, heads: int) -> Tensor:
-        parts = zip(layer.weight.chunk(3), layer.bias.chunk(3), strict=True)
+        width, whole = x.shape[-1], (layer.weight, self._weight_scales[layer.name], layer.bias)
+        parts = ([each[start : start + width] for each in whole] for start in range(0, 3 * width, width))
         return torch.onnx.ops.symbolic(
             "Attention",
-            [self.linear(x, Layer(layer.name, weight, bias)) for weight, bias in parts],
+            [self._at_fixed_scale(x, layer.name, *part) for part in parts],
             {"q_num_heads": heads, "kv_num_heads": heads},
             dtype=x.dtype,
             shape=x.shape,
         )
 
     def linear(self, x: Tensor, layer: Layer) -> Tensor:
-        if layer.name in self._scales:
-            scale, zero = torch.tensor(self._scales[layer.name]), torch.tensor(_ZERO, dtype=torch.uint8)
-            return _product(_quantise(x, scale, zero), scale, zero, layer.weight, layer.bias)
-        tokens = x.flatten(0, 1)
-        if layer.name.endswith("proj"):
-            level, scales = _ACTIVATION_ZERO, tokens.amax(1).clamp(min=1.0) / (255 - _ACTIVATION_ZERO)
-        else:
-            level, scales = _ZERO, torch.maximum(tokens.amax(1), -tokens.amin(1)).clamp(min=1e-9) / (_ZERO - 1)
-        quantised = _quantise(tokens, scales, torch.full_like(scales, level, dtype=torch.uint8))
-        product = _product(quantised, torch.tensor(1.0), torch.tensor(level, dtype=torch.uint8), layer.weight)
-        return (product * scales[:, None]).reshape(-1, x.shape[1], len(layer.weight)) + layer.bias
+        name, weight, bias = layer
+        if name in self._input_scales:
+            return self._at_fixed_scale(x, name, weight, self._weight_scales[name], bias)
+        zero, tokens = _ACTIVATION_ZERO if name.endswith("proj") else _ZERO, x.flatten(0, 1)
+        scales = torch.maximum(tokens.amax(1) / (255 - zero), tokens.amin(1) / -zero).clamp(min=1e-12)
+        quantised = _quantise(tokens, scales, torch.full_like(scales, zero, dtype=torch.uint8))
+        product = _product(quantised, 1.0, zero, weight, self._weight_scales[name], None)
+        return (product * scales[:, None]).reshape(-1, x.shape[1], len(weight)) + bias
+
+    def _at_fixed_scale(self, x: Tensor, name: str, *weights: Tensor) -> Tensor:
+        scale = self._input_scales[name]
+        return _product(
+            _quantise(x, torch.tensor(scale), torch.tensor(_ZERO, dtype=torch.uint8)), scale, _ZERO, *weights
+        )
 
 
 def _quantise(x: Tensor, scale: Tensor, zero: Tensor) -> Tensor:
     return torch.onnx.ops.symbolic("QuantizeLinear", (x, scale, zero), {"axis": 0}, dtype=torch.uint8, shape=x.shape)
 
 
-def _product(quantised: Tensor, scale: Tensor, zero: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    weight_scales = weight.abs().amax(1).clamp(min=1e-12) / _WEIGHT_LEVELS
+def _product(
+    quantised: Tensor, scale: float, zero: int, weight: Tensor, weight_scales: Tensor, bias: Tensor | None
+) -> Tensor:
     return torch.onnx.ops.symbolic(
         "com.microsoft::MatMulIntegerToFloat",
-        (quantised, (weight.T / weight_scales).round().to(torch.int8), scale, weight_scales, zero, None, bias),
+        (quantised, weight.T, torch.tensor(scale), weight_scales, torch.tensor(zero, dtype=torch.uint8), None, bias),
         dtype=torch.float32,
         shape=(*quantised.shape[:-1], len(weight)),
         version=1,

@@ -61,7 +61,7 @@ def site(tmp_path, monkeypatch):
 
 def test_the_command_goes_on_after_a_kill_and_writes_an_ordinary_bundle(site, tiny_model, tiny_engine):
     (site / "site/bad.png").write_text("no picture")
-    call = "adapt site --labels labels.txt --out out --passes 60 --lr 2e-5 --device cpu --format jsonl"
+    call = "adapt site --labels labels.txt --out out --precision fp32 --passes 60 --lr 2e-5 --device cpu --format jsonl"
     with start_command(*call.split(), "--model", tiny_model) as first:
         wait_until(lambda: list(site.glob("out.checkpoint/*/state.safetensors")), 120)
         first.kill()
@@ -72,7 +72,7 @@ def test_the_command_goes_on_after_a_kill_and_writes_an_ordinary_bundle(site, ti
     assert (second.exit_code, row["adapted"], row["pictures"], len(row["failures"])) == (1, True, 8, 1)
     assert sorted(path.name for path in site.iterdir()) == ["labels.txt", "out", "site"]
 
-    source = Classifier(LABELS, tiny_engine, "ensemble")
+    source = Classifier(LABELS, tiny_engine, "ensemble", fit="squash")
     adapt(network := ClipClassifier(source), "site", device="cpu", passes=60, lr=2e-5)
     bundled = Classifier.load("out", device="cpu", method="ensemble")
     assert str(bundled.engine.files.source) == f"{tiny_model} adapted"

@@ -33,7 +33,7 @@ def test_a_box_lands_on_its_pixels_and_comes_back(scene):
     (height, width), crop, (left, top, right, bottom) = scene
     picture, view = torch.zeros(height, width, 3, dtype=torch.uint8), torch.empty(1, 3, SIZE, SIZE)
     picture[top:bottom, left:right] = 255
-    TWINS.render_views(picture, [crop], (0, 0, 0), (1, 1, 1), view)
+    TWINS.render_views([(picture, [crop])], (0, 0, 0), (1, 1, 1), view)
     box = torch.tensor([[left / width, top / height, right / width, bottom / height]])
     window = window_of(crop, height, width)
 

@@ -81,7 +81,7 @@ def test_the_edge_of_a_wide_frame_counts_and_regions_stand_alone(classifier, fra
     wall = np.full((180, 600, 3), 200, np.uint8)
     watcher = classifier.with_labels(["cat", "blank grey wall"])
     wide = np.hstack([wall, frames["cat"]])
-    assert watcher.classify(wide[:, :-100]).label == "blank grey wall"
+    assert watcher.with_fit("crop").classify(wide[:, :-100]).label == "blank grey wall"
     assert next(Watch(watcher, [wide[:, :-100]], confirm=1)).label == "cat"
 
     regions = {"left": (0, 0, 320, 180), "a/right": (320, 0, 320, 180), "b/outside": (700, 0, 9, 9)}

@@ -38,7 +38,7 @@ def test_files_folders_and_patterns_keep_their_order(command, photos):
 def test_a_row_is_the_librarys_answer(command, engine, photos):
     (row,) = rows_of(command("classify", photos["cat"], "--format", "jsonl", "--method", "tpt:views=3", "--seed", 4))
     assert row == Classifier(LABELS, engine, "tpt:views=3", seed=4).classify(photos["cat"]).row(str(photos["cat"]))
-    assert list(row) == ["source", "label", "index", "score", "cosine", "top", "tuned", "views", "backend"]
+    assert list(row) == ["source", "label", "index", "score", "cosine", "top", "tuned", "views", "backend", "models"]
 
 
 def test_bad_inputs_get_error_rows_and_status_1(command, photos):

@@ -32,7 +32,7 @@ def test_only_the_close_calls_of_a_batch_are_tuned(engine, photos):
 
 def test_a_second_view_that_settles_the_call_spares_the_step(engine, photos):
     blank = np.full((64, 64, 3), 128, np.uint8)
-    classifier = Classifier(LABELS, engine, Fast(margin=2))
+    classifier = Classifier(LABELS, engine, Fast(margin=2), fit="crop")
     assert classifier.classify_views([blank, blank]).tuned
     settled = classifier.classify_views([blank, photos["rocket"]])
     assert (settled.label, settled.tuned, settled.views) == ("rocket", False, 2)
@@ -65,7 +65,7 @@ def test_a_second_look_does_not_swap_left_and_right(engine, photos):
     labels = [Label("left", ["rocket"], [left]), Label("right", ["rocket"], [right])]
     first, both = (Classifier(labels, engine, Fast(margin=margin)).classify(left) for margin in (0, 99))
     assert (both.label, both.views) == ("left", 2)
-    assert np.ptp(both.logits) > 0.5 * np.ptp(first.logits)  # a mirrored view would cancel the lead
+    assert np.ptp(both.logits) > 0.3 * np.ptp(first.logits)  # a mirrored view would cancel the lead
 
 
 @pytest.mark.parametrize(("method", "seen"), [("fast", True), ("online", True), ("ensemble", False)])

@@ -119,8 +119,9 @@ def test_tda_follows_its_definition(labels):
 def test_ist_waits_for_a_full_queue_only_on_request(tiny_engine):
     labels = Classifier(made_up_labels(30), tiny_engine, "ist").label_set
     pictures = FixedViews(seeded_randn(5, 9, 32))
-    assert Ist().new_memory(labels)(pictures).tuned == [True] * 5
-    assert Ist(queue=24, wait=True).new_memory(labels)(pictures).tuned == [False] * 3 + [True] * 2
+    assert [each.tuned for each in Ist().new_memory(labels)(pictures).efforts] == [True] * 5
+    waiting = Ist(queue=24, wait=True).new_memory(labels)(pictures)
+    assert [each.tuned for each in waiting.efforts] == [False] * 3 + [True] * 2
 
 
 @pytest.mark.parametrize("method", [Online(**UNTUNED), Ist(), Tda()])

@@ -8,11 +8,11 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
-from tpt_fast.methods.calibration import calibrated_scores
 
 from tests.support import LABELS, FixedViews, seeded_randn
 from tpt_fast import Classifier
 from tpt_fast.methods import Average, Ensemble, Mta, Zero
+from tpt_fast.pipeline.verdict import _scores
 from tpt_fast.runtime.device import Device
 
 TEXT = F.normalize(seeded_randn(4, 16, seed=1), dim=-1)
@@ -76,7 +76,7 @@ def test_the_ensemble_is_the_unit_mean_of_its_prompts(engine, photos):
 @given(st.integers(2, 30), st.integers(0, 99))
 def test_calibration_keeps_the_order_and_undoes_sharpening(classes, seed):
     untuned, other = 2 * seeded_randn(2, classes, seed=seed)
-    torch.testing.assert_close(calibrated_scores(3 * untuned + 5, untuned), untuned.softmax(-1))
-    scores = calibrated_scores(other, untuned)
+    torch.testing.assert_close(_scores(3 * untuned.numpy() + 5, untuned.numpy()), untuned.softmax(-1).numpy())
+    scores = _scores(other.numpy(), untuned.numpy())
     assert scores.argsort().tolist() == other.argsort().tolist()
     assert float(scores.sum()) == pytest.approx(1, abs=1e-5)

@@ -20,7 +20,7 @@ def raw(client, request):
 def test_answers_equal_the_command_lines(client, photos, tmp_path, labels, method):
     (tmp_path / "labels.txt").write_text("\n".join(labels))
     call = f"classify {photos['cat']} --labels {tmp_path}/labels.txt --method {method} --model ViT-B-32 --device cpu"
-    expected = json.loads(CliRunner().invoke(main, [*call.split(), "--format", "jsonl"]).stdout)
+    expected = json.loads(CliRunner().invoke(main, [*call.split(), "--precision", "fp32", "--format", "jsonl"]).stdout)
     image, options = photos["cat"].read_bytes(), {} if method == "fast" else {"labels": labels, "method": method}
     assert client.post("/classify", content=image, params=options).json() == expected | {"source": "body"}
     form = {"labels": "\r\n".join(labels), "method": method, "stream": ""}
@@ -96,11 +96,11 @@ def test_waiting_requests_are_batched_and_a_full_queue_refuses(serve, gate, tiny
 def test_a_large_label_set_stalls_nobody(serve, tiny_engine, monkeypatch):
     building, done, with_labels = threading.Event(), threading.Event(), Classifier.with_labels
 
-    def slow_when_large(self, labels):
+    def slow_when_large(self, labels, method):
         if len(labels) > 100:
             building.set()
             assert done.wait(60)
-        return with_labels(self, labels)
+        return with_labels(self, labels, method)
 
     monkeypatch.setattr(Classifier, "with_labels", slow_when_large)
     client = serve(Classifier(LABELS, tiny_engine, "zero-shot"), queue=3)

@@ -34,7 +34,7 @@ def oracle_logits(oracle, views):
     ("method", "prompt"),
     [
         ("tpt", "a photo of a {}."),
-        ("tpt-kl:keep=0.5,steps=3", "a photo of a {}, a type of pet."),
+        ("tpt-kl:keep=0.7,steps=3", "a photo of a {}, a type of pet."),
         ("tpt-vote:keep=0.7", "one {}"),
         ("tpt:entropy=0,kl=1", "a blurry close-up of the {}!"),
         ("c-tpt:keep=1", "a photo of a {}."),

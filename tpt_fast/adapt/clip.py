@@ -54,6 +54,7 @@ class _Clip(Network):
             source = replace(ModelSource.parse(f"local-dir:{folder}"), adapted_from=str(files.source))
             try:
                 arguments: dict[str, Any] = {"device": str(device.where), **vars(classifier.settings)}
+                arguments["precision"] = classifier.runtime.precision
                 Classifier(classifier.labels, source, classifier.method, **arguments).export(bundle, gpu=gpu)
             finally:
                 forget_model(source)

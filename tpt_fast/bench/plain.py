@@ -117,7 +117,7 @@ class PlainTpt:
 def _tokenize(source: ModelSource, prompts: list[str], lead: str) -> tuple[Tensor, int, int]:
     """The padded tokens, and the place and length of the context in them."""
     config = model_config(source)["text_cfg"]
-    if "hf_tokenizer_name" not in config or source.weights == RANDOM_TAG:
+    if not config.get("hf_tokenizer_name") or source.weights == RANDOM_TAG:
         tokenizer = SimpleTokenizer(context_length=config["context_length"], **config.get("tokenizer_kwargs", {}))
         return tokenizer(prompts), 1, len(tokenizer.encode(lead))
     published, clean = (

@@ -24,7 +24,7 @@ def answers(engine: "Engine") -> dict[str, "Tensor"]:
     """The two steps are given as the change that they make in the logits."""
     import torch
 
-    from tpt_fast import Classifier
+    from tpt_fast.classifier import Classifier
     from tpt_fast.models import photos
     from tpt_fast.vision.decode import decode
     from tpt_fast.vision.pictures import DecodedPictures

@@ -5,6 +5,7 @@ import importlib
 import os
 import sys
 import threading
+import weakref
 from contextlib import nullcontext, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,8 @@ class OrtEncoder:
         self.name = f"{_NAMES[self._providers[0][0]]} {device.precision}"
         check_provider(self._providers[0][0])
         files.image_graph(self._part)
-        self._sessions: dict[int, onnxruntime.InferenceSession] = {}
+        self._opened: onnxruntime.InferenceSession | None = None
+        _encoders.add(self)
         self._opening = threading.Lock()
         self._options = onnxruntime.RunOptions()
         # On a GPU the stream is torch's too, so nothing needs to wait.
@@ -58,21 +60,25 @@ class OrtEncoder:
         return features[:count]
 
     def _session(self) -> onnxruntime.InferenceSession:
-        """One for each process, since a session's threads do not survive a fork."""
         with self._opening:
-            if os.getpid() not in self._sessions:
+            if self._opened is None:
                 is_slow = self._providers[0][0] == TENSORRT
                 with (
                     announced("Loading the TensorRT engine; a first build takes minutes.") if is_slow else nullcontext()
                 ):
                     session = open_session(self._files.image_graph(self._part), self._providers, self._device.threads)
-                self._sessions[os.getpid()] = session
-            return self._sessions[os.getpid()]
+                self._opened = session
+            return self._opened
 
-    def __del__(self) -> None:
-        for process, session in getattr(self, "_sessions", {}).items():
-            if process != os.getpid():  # closing it would wait for ever for the parent's threads
-                ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+    def abandon_session(self) -> None:
+        """Its threads do not survive a fork, and closing it would wait for them for ever."""
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._opened))
+        self._opened, self._opening = None, threading.Lock()
+
+
+_encoders = weakref.WeakSet[OrtEncoder]()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: [encoder.abandon_session() for encoder in _encoders])
 
 
 def choose_providers(files: ModelFiles, device: Device, max_batch: int, tensorrt: bool) -> Providers:
