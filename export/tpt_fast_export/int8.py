@@ -10,7 +10,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from tpt_fast_export.ops import Layer, PlainOps
+from tpt_fast_export.ops import ACTIVATIONS, Layer, PlainOps
 from tpt_fast_export.vit import Shape, ViT
 
 _WEIGHT_LEVELS = 63  # 7 bits, because AVX2 without VNNI saturates on the sum of two 8-bit products
@@ -38,7 +38,7 @@ def int8_vit(shape: Shape, weights: Mapping[str, Tensor], pixels: Tensor) -> ViT
         levels, weight_scales[name] = _rounded(weight)
         weights[f"{name}.weight"] = levels.to(torch.int8)
         weights[f"{name}.bias"] = mean_output - weight_scales[name] * (levels @ centre)  # so that rounding adds no bias
-    return ViT(shape, weights, _Int8Ops(input_scales, weight_scales))
+    return ViT(shape, weights, _Int8Ops(input_scales, weight_scales, shape.activation))
 
 
 def _rounded(weight: Tensor) -> tuple[Tensor, Tensor]:
@@ -64,7 +64,8 @@ class _Recorder(PlainOps):
 
 
 class _Int8Ops(PlainOps):
-    def __init__(self, input_scales: Mapping[str, float], weight_scales: Mapping[str, Tensor]) -> None:
+    def __init__(self, input_scales: Mapping[str, float], weight_scales: Mapping[str, Tensor], activation: str) -> None:
+        self._lowest_activation = float(ACTIVATIONS[activation](torch.linspace(-3, 0, 100)).min())
         self._input_scales, self._weight_scales = input_scales, weight_scales
 
     def attention(self, x: Tensor, layer: Layer, heads: int) -> Tensor:
@@ -82,8 +83,13 @@ class _Int8Ops(PlainOps):
         name, weight, bias = layer
         if name in self._input_scales:
             return self._at_fixed_scale(x, name, weight, self._weight_scales[name], bias)
-        zero, tokens = _ACTIVATION_ZERO if name.endswith("proj") else _ZERO, x.flatten(0, 1)
-        scales = torch.maximum(tokens.amax(1) / (255 - zero), tokens.amin(1) / -zero).clamp(min=1e-12)
+        tokens = x.flatten(0, 1)
+        if name.endswith("proj"):
+            zero = _ACTIVATION_ZERO
+            scales = (tokens.amax(1) / (255 - zero)).clamp(min=self._lowest_activation / -zero)
+        else:
+            zero = _ZERO
+            scales = (torch.maximum(tokens.amax(1), -tokens.amin(1)) / (zero - 1)).clamp(min=1e-12)
         quantised = _quantise(tokens, scales, torch.full_like(scales, zero, dtype=torch.uint8))
         product = _product(quantised, 1.0, zero, weight, self._weight_scales[name], None)
         return (product * scales[:, None]).reshape(-1, x.shape[1], len(weight)) + bias

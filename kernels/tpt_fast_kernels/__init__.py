@@ -1,12 +1,14 @@
 """Fused Triton kernels and their PyTorch twins."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 
 import torch
 from torch import Tensor
 
+from tpt_fast_kernels import views_torch
 from tpt_fast_kernels.specs import AdamW, Cuts, Loss, Norm, Rgb, Selection
 
 
@@ -43,6 +45,8 @@ def _kernels(name: str) -> Kernels:
 
 
 TWINS = _kernels("torch")
+ROUGH_TWINS = replace(TWINS, render_views=partial(views_torch.render_views, exact_pixels=0))
+"""For int8, whose own rounding is coarser than that of the quicker resize."""
 
 
 def triton_kernels() -> Kernels:

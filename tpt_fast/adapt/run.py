@@ -64,6 +64,7 @@ def adapt(
     where = Device(find_device(device), "fp32")
     with ExitStack() as stack:
         stack.enter_context(where.scope())
+        stack.enter_context(where.all_threads())
         stack.enter_context(QuickLinear())
         weights = Weights(network.to(where.where).eval(), training)
         folder = Path(checkpoint or stack.enter_context(tempfile.TemporaryDirectory()))

@@ -80,7 +80,8 @@ class _Queue(Memory):
         """The change in one picture's logits."""
         method = self._method
         contenders = logits.mean(0).topk(min(method.contenders, logits.shape[1])).indices.sort().values
-        corrected = self._queue.correct(raw, logits.softmax(1), contenders)
+        with self._labels.device.all_threads():
+            corrected = self._queue.correct(raw, logits.softmax(1), contenders)
         if method.wait and not self._queue.is_full:
             return None
         gradient = loss_gradient(logits[:, contenders], (corrected[:, None] == contenders).float())
@@ -95,4 +96,5 @@ class _Queue(Memory):
         return self._queue.state()
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
-        self._queue.restore(state)
+        with self._labels.device.all_threads():
+            self._queue.restore(state)

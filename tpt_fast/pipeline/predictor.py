@@ -28,6 +28,8 @@ from tpt_fast.vision.regions import Region, check_region, cut
 
 Errors = Literal["raise", "return"]
 
+_LEAST_BATCH = 8  # views: so that the few pictures that need a second look also make a batch
+
 
 class Predictor(ABC):
     engines: tuple[Engine, ...]
@@ -64,7 +66,7 @@ class Predictor(ABC):
     @property
     def batch_size(self) -> int:
         """How many pictures are best answered at once."""
-        return max(1, max_batch(self.engine.device) // self.method.views_at_once)
+        return max(1, max(_LEAST_BATCH, max_batch(self.engine.device)) // self.method.views_at_once)
 
     def view_size(self, *regions: Region | None) -> int | None:
         """For `read`: None if the method or a region may need every pixel."""

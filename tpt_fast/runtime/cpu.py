@@ -11,6 +11,9 @@ import torch
 from threadpoolctl import ThreadpoolController
 
 
+_forks: list[int] = []
+
+
 def has_avx512() -> bool:
     """As torch sees it, so ATEN_CPU_CAPABILITY=avx2 turns it off."""
     return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
@@ -44,12 +47,18 @@ def cpu_quota(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/pro
 def torch_threads(count: int) -> Iterator[None]:
     """For this thread alone. `torch.set_num_threads` would also reach the host's new threads."""
     torch.get_num_threads()  # a thread's first call sets its count, and would undo ours
-    with _openmp().limit(limits=count):
+    with _openmp().limit(limits=1 if _forks else count):
         yield
 
 
 @functools.cache
 def _openmp() -> ThreadpoolController:
-    if hasattr(os, "register_at_fork"):  # OpenMP's threads do not survive a fork, and a child would wait for them
-        os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_after_fork)
     return ThreadpoolController().select(user_api="openmp")
+
+
+def _after_fork() -> None:
+    """OpenMP's threads do not survive it, and the child would wait for them for ever."""
+    _forks.append(os.getpid())
+    torch.set_num_threads(1)

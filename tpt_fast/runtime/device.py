@@ -4,7 +4,7 @@ import functools
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from typing import Literal, TypeAlias
 
 import torch
@@ -13,7 +13,7 @@ from torch import Tensor
 from tpt_fast.errors import DeviceError
 from tpt_fast.runtime import cpu
 from tpt_fast.runtime.graphs import BatchFunction, Replayed
-from tpt_fast_kernels import TWINS, triton_kernels
+from tpt_fast_kernels import ROUGH_TWINS, TWINS, triton_kernels
 
 Precision: TypeAlias = Literal["auto", "fp32", "fp16", "int8"]
 
@@ -49,14 +49,18 @@ class Device:
         self.is_gpu = where.type == "cuda"
         self.dtype = DTYPES[precision]
         self.text_dtype = torch.bfloat16 if precision == "int8" and cpu.has_bf16() else self.dtype
-        self.kernels = triton_kernels() if triton else TWINS
+        self.kernels = triton_kernels() if triton else ROUGH_TWINS if precision == "int8" else TWINS
         self.threads = cpu.usable_threads()
         self.stream = _stream(where, "work") if self.is_gpu else None
         self._upload_stream = _stream(where, "uploads") if self.is_gpu else None
 
     @contextmanager
     def scope(self) -> Iterator[None]:
-        """Shields our work from the host's autograd and autocast modes. On a GPU it admits one thread at a time."""
+        """Shields our work from the host's autograd and autocast modes. On a GPU it admits one thread at a time.
+
+        On a CPU torch gets one thread. Its others would spin after every small operation, on the cores that ONNX
+        Runtime or a busy neighbour needs. Work that is large enough asks for `all_threads`.
+        """
         with ExitStack() as stack:
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.no_grad())
@@ -66,8 +70,11 @@ class Device:
                 stack.enter_context(torch.cuda.device(self.where))
                 stack.enter_context(torch.cuda.stream(self.stream))
             else:
-                stack.enter_context(cpu.torch_threads(cpu.usable_threads()))
+                stack.enter_context(cpu.torch_threads(1))
             yield
+
+    def all_threads(self, worthwhile: bool = True) -> AbstractContextManager[None]:
+        return cpu.torch_threads(self.threads) if worthwhile and not self.is_gpu else nullcontext()
 
     @contextmanager
     def giving_way(self) -> Iterator[None]:

@@ -5,6 +5,7 @@ written out, so that one forward pass can serve a whole batch of pictures, insid
 """
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ from tpt_fast.runtime.linear import linear
 from tpt_fast.text.prompts import SLOT
 from tpt_fast_export.ops import ACTIVATIONS, QUICK_GELU, fold_quick_gelu
 from tpt_fast_kernels.specs import Norm
+
+_MANY_TOKENS = 96  # fewer mostly wait for the weights to arrive from memory
 
 
 class Rows(NamedTuple):
@@ -80,6 +83,20 @@ class TextTower:
 
     def __call__(self, rows: Rows, context: Tensor, tape: Tape | None = None) -> Tensor:
         """The unit fp32 features [B, P, E] of the rows' prompts under `context` [B, n, D]."""
+        with self._threads(rows):
+            return self._forward(rows, context, tape)
+
+    def context_gradient(self, rows: Rows, tape: Tape, by_features: Tensor, context_rows: int) -> Tensor:
+        """[B, n, D], from the gradients [B, P, E] by the features of a pass for B contexts, or for one."""
+        with self._threads(rows):
+            return (
+                self._backward(rows, tape, by_features).narrow(2, len(self.manifest.start_tokens), context_rows).sum(1)
+            )
+
+    def _threads(self, rows: Rows) -> AbstractContextManager[None]:
+        return self.device.all_threads(rows.embeddings.shape[:3].numel() >= _MANY_TOKENS)
+
+    def _forward(self, rows: Rows, context: Tensor, tape: Tape | None) -> Tensor:
         keep = (lambda *_: None) if tape is None else lambda *values: tape.extend(values)
         first, layers = len(self.manifest.start_tokens), self.manifest.text_layers
         after = rows.embeddings.shape[2] - first - context.shape[1]
@@ -100,8 +117,7 @@ class TextTower:
         keep(x, features)
         return F.normalize(features, dim=-1)
 
-    def context_gradient(self, rows: Rows, tape: Tape, by_features: Tensor, context_rows: int) -> Tensor:
-        """[B, n, D], from the gradients [B, P, E] by the features of a pass for B contexts, or for one."""
+    def _backward(self, rows: Rows, tape: Tape, by_features: Tensor) -> Tensor:
         pop, layers = tape.copy().pop, self.manifest.text_layers
         by_output = through_unit(pop(), by_features).to(self.device.text_dtype)
         by_x, by_branch = self._back_through(pop(), "ln_final", by_output, "projection", None)
@@ -113,7 +129,7 @@ class TextTower:
                 by_x, by_mixed = _from_ends(rows, by_x), _from_ends(rows, by_mixed)
             by_qkv = self.device.kernels.attention_gradient(pop(), self.manifest.text_heads, rows.stops, by_mixed)
             by_x, by_branch = self._back_through(pop(), f"{layer}.ln_1", by_qkv, f"{layer}.attn.in_proj", by_x)
-        return by_x.narrow(2, len(self.manifest.start_tokens), context_rows).sum(1)
+        return by_x
 
     def _linear(self, x: Tensor, name: str) -> Tensor:
         return linear(x, self._weights[f"{name}.weight"], self._weights.get(f"{name}.bias"))

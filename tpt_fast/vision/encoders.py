@@ -48,11 +48,12 @@ class TorchEncoder:
 
     def __init__(self, files: ModelFiles, device: Device) -> None:
         self.name = f"torch-{device.where.type} {device.precision}"
-        tower = _load_tower(files, device)
+        self._device, tower = device, _load_tower(files, device)
         self._run = device.replayable(lambda pixels: (tower(pixels),))
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        return self._run(pixels)[0]
+        with self._device.all_threads():
+            return self._run(pixels)[0]
 
 
 class KernelOps(PlainOps):
