@@ -33,8 +33,6 @@ class _Clip(Network):
     def __init__(self, classifier: Classifier, blocks: int = 1, text_blocks: int = 0) -> None:
         super().__init__()
         classifier = classifier.with_model(classifier.runtime.models(as_pair=False))
-        if classifier.framing.fit == "whole":  # training's views fill the square, so those that follow must too
-            classifier = classifier.with_fit("squash")
         self._classifier, manifest = classifier, classifier.engine.files.manifest
         self.size, self.mean, self.std = manifest.image_size, manifest.mean, manifest.std
         self.model = load_original(classifier.engine.files.original_source())

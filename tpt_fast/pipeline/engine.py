@@ -49,6 +49,8 @@ class Engine:
     def eye(self, fit: Fit | None, seed: int) -> Eye:
         """With no `fit`, the model's own."""
         manifest = self.files.manifest
+        if fit == "whole" and manifest.family != "siglip2":  # a frame around small pictures helps SigLIP2, and not CLIP
+            fit = "squash"
         framing = Framing(manifest.image_size, fit or manifest.fit, seed, manifest.bicubic)
         return Eye(self.vision, framing, manifest.takes_half_size and self.device.precision == "int8")
 
