@@ -31,6 +31,7 @@ from tpt_fast.methods import Fast
 from tpt_fast.models import photos
 from tpt_fast.models.original import load_original
 from tpt_fast.models.source import parse_models
+from tpt_fast.vision.card_jpegs import card_jpegs
 
 LABELS, DISTINCT, RIVAL_BATCH = 100, 40, 64
 
@@ -108,6 +109,7 @@ def report(job: str, classifier: Classifier, ours: tuple[float, list[Any]], riva
     row = {"method": "fast", "job": job, "backend": classifier.backend, "labels": LABELS, "ms": ms, "plain_ms": None}
     shares = {"close_share": np.mean([len(each.models) > 1 for each in results])}
     shares["tuned_share"] = np.mean([each.tuned for each in results])
+    row["jpegs_on_card"] = card_jpegs(classifier.engine.device.where).is_better
     print(json.dumps(row | shares | {"rival_ms": rival_ms, "speedup": rival_ms / ms}), flush=True)
 
 

@@ -79,7 +79,7 @@ def test_clear_calls_take_one_model_and_close_ones_both(default, photos):
     )
     close = default.with_labels(CLOSE, "fast:margin=99,damping=0,glance=0")
     first, second = (Classifier(CLOSE, model, "fast:margin=0,glance=0", "cpu") for model in (SIGLIP2, CLIP))
-    expected = 0.6 * first.classify(photos["cat"]).logits + 0.4 * second.classify(photos["cat"]).logits
+    expected = 0.7 * first.classify(photos["cat"]).logits + 0.3 * second.classify(photos["cat"]).logits
     asked, tuned = close.classify(photos["cat"]), close.with_method("fast:margin=99").classify(photos["cat"])
     np.testing.assert_allclose(asked.logits, expected, atol=1e-4)
     assert (asked.models, asked.tuned, tuned.tuned) == ((SIGLIP2, CLIP), False, True)

@@ -26,7 +26,7 @@ class Fast(Method):
     """A call is close when the best two logits are nearer than this."""
     glance: float = 3.0
     """The lead with which a glance settles a picture. 0 turns glances off."""
-    opinion: float = 0.4
+    opinion: float = 0.3
     """The second model's share in a close call."""
     doubt: float = 0.25
     """In a pair, the share of `margin` under which a call is still undecided."""

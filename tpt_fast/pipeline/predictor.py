@@ -19,6 +19,7 @@ from tpt_fast.pipeline.settings import Settings
 from tpt_fast.pipeline.verdict import Judge
 from tpt_fast.prediction import Prediction
 from tpt_fast.vision import prefetch
+from tpt_fast.vision.card_jpegs import card_jpegs
 from tpt_fast.vision.crops import Framing
 from tpt_fast.vision.decode import Color, ImageInput, Picture, read
 from tpt_fast.vision.decode.arrays import as_tensor
@@ -119,7 +120,9 @@ class Predictor(ABC):
         """For front ends: each picture is decoded once, and each region is a run of its own. None is all of it."""
         answerers = [self._answerer(many=True) for _ in regions]
         reader = functools.partial(self._read, color=color, view_size=self.view_size(*regions))
-        for batch in prefetch.batches(images, reader, self.engine.device.upload, self.batch_size):
+        device = self.engine.device
+        card = card_jpegs(device.where) if device.is_gpu and color == "rgb" else None
+        for batch in prefetch.batches(images, reader, device.upload, self.batch_size, card):
             runs = (self._outcomes(answer, batch, box, strict) for answer, box in zip(answerers, regions, strict=True))
             yield from zip(*runs, strict=True)
 

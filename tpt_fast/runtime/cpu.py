@@ -10,7 +10,6 @@ from pathlib import Path
 import torch
 from threadpoolctl import ThreadpoolController
 
-
 _forks: list[int] = []
 
 
@@ -47,8 +46,14 @@ def cpu_quota(root: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/pro
 def torch_threads(count: int) -> Iterator[None]:
     """For this thread alone. `torch.set_num_threads` would also reach the host's new threads."""
     torch.get_num_threads()  # a thread's first call sets its count, and would undo ours
-    with _openmp().limit(limits=1 if _forks else count):
+    before = [(library, library.get_num_threads()) for library in _openmp().lib_controllers]
+    for library, _ in before:
+        library.set_num_threads(1 if _forks else count)
+    try:
         yield
+    finally:
+        for library, threads in before:
+            library.set_num_threads(threads)
 
 
 @functools.cache

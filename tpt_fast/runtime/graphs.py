@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -12,6 +13,9 @@ from torch import Tensor
 
 BatchFunction: TypeAlias = Callable[..., tuple[Tensor, ...]]
 """Its arguments and results all have a row for each picture or view, and rows do not affect each other."""
+
+capture_lock = threading.Lock()
+"""Held by work on other threads that may synchronise the whole card, which would break a capture."""
 
 _MAX_GRAPHS = 24
 _WARM_UP_RUNS = 2
@@ -57,8 +61,8 @@ class Replayed:
     def _capture(self, arguments: tuple[Tensor, ...]) -> _Captured:
         for _ in range(_WARM_UP_RUNS):  # compiling and library set-up cannot be captured
             self._function(*arguments)
-        graph, (stream, anchor) = torch.cuda.CUDAGraph(), _capturing_place(self._where)
-        with ExitStack() as stack:
+        with capture_lock, ExitStack() as stack:
+            graph, (stream, anchor) = torch.cuda.CUDAGraph(), _capturing_place(self._where)
             if gc.isenabled():  # collecting another graph would break this capture
                 gc.disable()
                 stack.callback(gc.enable)

@@ -77,8 +77,15 @@ class OrtEncoder:
 
 
 _encoders = weakref.WeakSet[OrtEncoder]()
+
+
+def _abandon_sessions() -> None:
+    for encoder in _encoders:
+        encoder.abandon_session()
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: [encoder.abandon_session() for encoder in _encoders])
+    os.register_at_fork(after_in_child=_abandon_sessions)
 
 
 def choose_providers(files: ModelFiles, device: Device, max_batch: int, tensorrt: bool) -> Providers:
