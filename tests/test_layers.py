@@ -9,7 +9,7 @@ from tests.support import ROOT
 LAYERS = [
     {"__main__"},
     {"cli"},
-    {"adapt", "bench", "camera", "cluster", "doctor", "evaluate", "prepare", "serve"},
+    {"adapt", "bench", "camera", "cluster", "doctor", "evaluate", "huggingface", "prepare", "serve"},
     {"jobs"},
     {"classifier"},
     {"stream"},

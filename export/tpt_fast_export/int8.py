@@ -15,6 +15,8 @@ from tpt_fast_export.vit import Shape, ViT
 
 _WEIGHT_LEVELS = 63  # 7 bits, because AVX2 without VNNI saturates on the sum of two 8-bit products
 _WEIGHT_RANGES = 1.0, 0.9, 0.8, 0.7  # of a row's largest weight; the one with the least error is taken
+_EVENING = 0.55  # how much of the channels' unevenness moves into the weights
+_HEADROOM = 1.25  # for other pictures than the calibration's: clipping a large value does far more harm than rounding
 _ZERO = 128
 _ACTIVATION_ZERO = 32  # GELU's output is hardly ever negative
 _NORM_BEFORE = {"qkv": "ln_1", "fc": "ln_2"}
@@ -25,15 +27,17 @@ def int8_vit(shape: Shape, weights: Mapping[str, Tensor], pixels: Tensor) -> ViT
     recorder, weights = _Recorder(), dict(weights)
     ViT(shape, weights, recorder)(pixels)
     input_scales, weight_scales = {}, {}
-    for name, (spread, centre, lowest, highest) in recorder.channels.items():
+    for name, (centre, reach) in recorder.channels.items():
         (block, kind), weight = name.split("."), weights[f"{name}.weight"]
         mean_output = weights[f"{name}.bias"] + weight @ centre
         if kind in _NORM_BEFORE and int(block) < shape.layers:  # the function is unchanged
             norm = f"{block}.{_NORM_BEFORE[kind]}"
-            divisor = (spread.clamp(min=1e-6) / weight.square().mean(0).sqrt().clamp(min=1e-6)).sqrt()
+            divisor = reach.clamp(min=1e-6) ** _EVENING / weight.square().mean(0).sqrt().clamp(min=1e-6) ** (
+                1 - _EVENING
+            )
             weights[f"{norm}.weight"] = weights[f"{norm}.weight"] / divisor
             weights[f"{norm}.bias"] = (weights[f"{norm}.bias"] - centre) / divisor
-            input_scales[name] = float((torch.maximum(highest - centre, centre - lowest) / divisor).max()) / (_ZERO - 1)
+            input_scales[name] = _HEADROOM * float((reach / divisor).max()) / (_ZERO - 1)
             weight, centre = weight * divisor, torch.zeros_like(centre)
         levels, weight_scales[name] = _rounded(weight)
         weights[f"{name}.weight"] = levels.to(torch.int8)
@@ -55,11 +59,11 @@ def _rounded(weight: Tensor) -> tuple[Tensor, Tensor]:
 
 class _Recorder(PlainOps):
     def __init__(self) -> None:
-        self.channels: dict[str, tuple[Tensor, ...]] = {}
+        self.channels: dict[str, tuple[Tensor, Tensor]] = {}
 
     def linear(self, x: Tensor, layer: Layer) -> Tensor:
         tokens = x.flatten(0, 1)
-        self.channels[layer.name] = *torch.std_mean(tokens, dim=0), *tokens.aminmax(dim=0)
+        self.channels[layer.name] = tokens.mean(0), (tokens - tokens.mean(0)).abs().amax(0)
         return super().linear(x, layer)
 
 
