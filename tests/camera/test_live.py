@@ -17,7 +17,7 @@ from tpt_fast.camera.decoding import Decoder
 from tpt_fast.camera.playlists import PlaylistPlayer
 
 END = "#EXT-X-ENDLIST\n"
-PROMPTLY = {"every_frame": True, "timeout": 1, "input_options": {"analyzeduration": "100000"}}
+PROMPTLY = {"every_frame": True, "min_detail": 0, "timeout": 1, "input_options": {"analyzeduration": "100000"}}
 
 
 def until(watch, kind):

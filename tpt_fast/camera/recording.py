@@ -1,44 +1,17 @@
-"""Snapshots of events, and video with the labels drawn on it."""
+"""Video with the labels drawn on it."""
 
-import io
-import itertools
 from contextlib import suppress
-from datetime import UTC, datetime
 from fractions import Fraction
 from pathlib import Path
 
 import av
-import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from tpt_fast.camera.events import Event
 from tpt_fast.errors import SettingsError
-from tpt_fast.storage.atomic import replace_file
-from tpt_fast.storage.files import file_stem
-from tpt_fast.vision.decode import Picture
-from tpt_fast.vision.regions import cut
 
 _MILLISECOND = Fraction(1, 1000)
-_LONGEST_RECORDING = 10**8  # seconds; a later time is a date
 _INK, _PAPER = (255, 255, 255), (20, 90, 160)
-
-
-def clock_time(seconds: float) -> datetime | None:
-    """The date of a live source's time, and None for a place in a recording."""
-    return datetime.fromtimestamp(seconds, UTC) if seconds > _LONGEST_RECORDING else None
-
-
-def save_snapshot(event: Event, folder: Path) -> Path:
-    """The event's region, which can serve as an example picture. No file is replaced."""
-    date = clock_time(event.time)
-    moment = f"{date:%Y%m%dT%H%M%SZ}" if date else f"{event.time:09.2f}"
-    stem = f"{file_stem(event.source, event.roi)}-{moment}-{file_stem(event.label or 'none')}"
-    paths = (folder / f"{stem}{f'-{copy}' * (copy > 1)}.jpg" for copy in itertools.count(1))
-    path, data = next(path for path in paths if not path.exists()), io.BytesIO()
-    part = cut(Picture.of(torch.from_numpy(event.picture)), event.box)
-    Image.fromarray(part.pixels.numpy()).save(data, "JPEG", quality=92)
-    replace_file(path, data.getvalue())
-    return path
 
 
 class AnnotatedVideo:
@@ -99,11 +72,11 @@ def _draw(events: list[Event]) -> Image.Image:
     size = max(12, image.height // 24)
     draw, font = ImageDraw.Draw(image), ImageFont.load_default(size)
     for event in events:
-        assert event.prediction is not None
         left, top, width, height = event.box or (0, 0, *image.size)
         if event.box:
             draw.rectangle((left, top, left + width, top + height), outline=_PAPER, width=size // 6)
-        text = f"{event.label or 'none of these'} {event.prediction.score:.2f}"
+        answer = event.prediction
+        text = f"{event.label or 'none of these'} {answer.score:.2f}" if answer else f"unknown: {event.reason}"
         text = (f"{event.roi}: " if event.roi else "") + text + ("" if event.label == event.confirmed else " ?")
         corner = max(left, 0) + size // 3, max(top, 0) + size // 6
         x0, y0, x1, y1 = draw.textbbox(corner, text, font)

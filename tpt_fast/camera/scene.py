@@ -3,11 +3,13 @@
 import logging
 import time
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tpt_fast.camera.events import Event
 from tpt_fast.camera.feeds import Arrival, Boxes
+from tpt_fast.camera.settings import Viewpoint
+from tpt_fast.camera.sight import Sight
 from tpt_fast.camera.states import state_path
 from tpt_fast.camera.tracking import Confirmation, Stillness
 from tpt_fast.classifier import Classifier
@@ -19,6 +21,7 @@ from tpt_fast.vision.decode import Picture
 from tpt_fast.vision.regions import Region, check_region, cut
 
 _FORGET_BOX_FRAMES = 100
+_FROZEN_TIMEOUTS = 3  # a camera may repeat a still scene exactly until its next key frame
 _BOXES = "boxes"
 
 _log = logging.getLogger("tpt_fast")
@@ -31,51 +34,69 @@ class _Track:
     answer: Prediction | None = None
     last_frame: int = 0
     failing: bool = False
-
-
-@dataclass(frozen=True)
-class Rules:
-    confirm: int
-    min_change: float
-    state: Path | None
+    blind_times: list[float] = field(default_factory=list)  # of the frames in a row that showed nothing
+    is_unknown: bool = False
 
 
 class Scene:
-    """Each fixed region has a stream of its own. A detector's boxes share one, as they come and go."""
+    """Each fixed region has a stream of its own. A detector's boxes share one, as they come and go.
 
-    def __init__(
-        self, source: str, identity: str, classifier: Classifier, regions: Mapping[str, Region], rules: Rules
-    ) -> None:
-        self.classifier = classifier
-        self._source, self._identity, self._rules = source, identity, rules
-        self._regions: Mapping[str | None, Region | None] = {**regions} or {None: None}  # type: ignore[dict-item]
-        self._streams: dict[Path, Stream] = {}
+    It takes the place of the scene `before`, and goes on with each region that is the same in both.
+    """
+
+    def __init__(self, viewpoint: Viewpoint, classifier: Classifier, before: "Scene | None" = None) -> None:
+        self.viewpoint, self.classifier = viewpoint, classifier
+        self.streams: dict[str | None, Stream] = {}
+        """By region. The whole frame's is under None."""
+        self._rules = rules = viewpoint.rules
+        self._paths: dict[Stream, Path] = {}
         self._unsaved: set[Stream] = set()
-        self._fixed_streams = {name: self._open_stream(name, box) for name, box in self._regions.items()}
-        self._box_stream = self._open_stream(_BOXES, None)
         self._tracks: dict[str | None, _Track] = {}
         self._box_tracks: dict[str | None, _Track] = {}
+        self._sight = Sight(rules.min_detail, _FROZEN_TIMEOUTS * viewpoint.intake.timeout)
         self._frames, self._is_held = 0, False
+        if rules.state:
+            rules.state.mkdir(parents=True, exist_ok=True)
+        if before:
+            before.save()
+            self._go_on_from(before)
+        self.streams |= {n: self._open_stream(n, box) for n, box in viewpoint.boxes.items() if n not in self.streams}
+        self._box_stream = self._open_stream(_BOXES, None)
 
     @property
     def is_undecided(self) -> bool:
-        """Whether a fixed region has been seen, but never long enough to confirm a label."""
-        return any(track.answer and not track.confirmation.standing for track in self._tracks.values())
+        """Whether a fixed region has been seen, but never long enough to confirm anything."""
+        tracks = (track for track in self._tracks.values() if track.answer or track.blind_times)
+        return any(not (track.confirmation.standing or track.is_unknown) for track in tracks)
 
     def see(self, arrival: Arrival, picture: Picture, boxes: Boxes | None) -> Iterator[Event]:
         self._frames, self._is_held = self._frames + 1, arrival.held
-        base = Event("frame", self._source, arrival.time, dropped=arrival.dropped, picture=picture.pixels.cpu().numpy())
-        for event in self._see_regions(base, picture) if boxes is None else self._see_boxes(base, picture, boxes):
+        pixels = picture.pixels.cpu().numpy()
+        base = Event("frame", self.viewpoint.name, arrival.time, dropped=arrival.dropped, picture=pixels)
+        if boxes is None:
+            reason = self._sight.blindness(pixels, arrival.time, arrival.held, self.viewpoint.regions.values())
+            events = self._see_regions(replace(base, reason=reason), picture)
+        else:
+            events = self._see_boxes(base, picture, boxes)
+        for event in events:
             yield replace(event, age=time.monotonic() - arrival.received)
 
     def interrupt(self) -> None:
         """Frames on either side of an outage are not in a row."""
         for track in (*self._tracks.values(), *self._box_tracks.values()):
             track.confirmation.interrupt()
+            track.blind_times.clear()
+
+    def reconsider(self, region: str | None) -> None:
+        """After its stream was changed from outside: that is saved now, and no earlier answer is reused."""
+        if region in self._tracks:
+            self._tracks[region].answer = None
+        self._unsaved.add(self.streams[region])
+        self.save()
 
     def save(self) -> None:
         """A full disk is no reason to stop watching."""
-        for path, stream in self._streams.items():
+        for stream, path in self._paths.items():
             try:
                 if stream in self._unsaved and stream.remembered:
                     stream.save(path)
@@ -83,9 +104,22 @@ class Scene:
             except (OSError, StateError) as error:
                 _log.warning("A stream's state was not saved: %s", error)
 
+    def _go_on_from(self, before: "Scene") -> None:
+        old, new = before.viewpoint, self.viewpoint
+        if (old.rules.min_detail, old.intake, old.source) == (new.rules.min_detail, new.intake, new.source):
+            self._sight = before._sight
+        if before.classifier is not self.classifier or old.rules.state != new.rules.state:
+            return
+        same = [name for name, box in new.boxes.items() if (name, box) in old.boxes.items()]
+        self.streams = {name: before.streams[name] for name in same}
+        self._paths = {stream: path for stream, path in before._paths.items() if stream in self.streams.values()}
+        self._unsaved = before._unsaved.intersection(self._paths)
+        if old.rules == new.rules:
+            self._tracks = {name: track for name, track in before._tracks.items() if name in same}
+
     def _see_regions(self, base: Event, picture: Picture) -> Iterator[Event]:
-        for name, box in self._regions.items():
-            yield from self._follow(replace(base, roi=name, box=box), picture, self._fixed_streams[name], self._tracks)
+        for name, box in self.viewpoint.boxes.items():
+            yield from self._follow(replace(base, roi=name, box=box), picture, self.streams[name], self._tracks)
 
     def _see_boxes(self, base: Event, picture: Picture, boxes: Boxes) -> Iterator[Event]:
         named = boxes.items() if isinstance(boxes, Mapping) else ((None, box) for box in boxes)
@@ -110,8 +144,26 @@ class Scene:
             part = cut(picture, event.box)
         except (ImageError, SettingsError) as error:
             track.failing = True
-            yield from [] if was_failing else [replace(event, kind="error", error=str(error))]
+            yield from [] if was_failing else [replace(event, kind="error", error=str(error), reason=None)]
             return
+        yield self._unknown(event, track) if event.reason else self._answered(event, track, part, stream)
+
+    def _unknown(self, event: Event, track: _Track) -> Event:
+        """No model is asked, so no memory fills with such frames."""
+        standing = track.confirmation.standing
+        event = replace(event, kind="unknown", confirmed=standing.label if standing else None)
+        track.confirmation.interrupt()
+        track.answer = None
+        if track.is_unknown:
+            return event
+        track.blind_times.append(event.time)
+        if len(track.blind_times) < self._rules.confirm:
+            return event
+        track.is_unknown, track.confirmation.standing = True, None
+        return replace(event, confirmed=None, previous=event.confirmed, since=track.blind_times[0])
+
+    def _answered(self, event: Event, track: _Track, part: Picture, stream: Stream) -> Event:
+        track.blind_times.clear()
         changed = track.stillness.has_changed(part.pixels, event.time, track.answer)
         # One slip, reused, must not confirm itself. A held frame would only get the same answer again.
         reused = not changed and (self._is_held or not track.confirmation.is_pending)
@@ -121,17 +173,16 @@ class Scene:
         before = track.confirmation.standing.label if track.confirmation.standing else None
         event = replace(event, prediction=answer, reused=reused, confirmed=before)
         since = track.confirmation.confirms(answer, event.time)
-        yield (
-            event
-            if since is None
-            else replace(event, kind="change", confirmed=answer.label, previous=before, since=since)
-        )
+        if since is None:
+            return event
+        track.is_unknown = False
+        return replace(event, kind="change", confirmed=answer.label, previous=before, since=since)
 
     def _open_stream(self, name: str | None, box: Region | None) -> Stream:
         stream = self.classifier.stream()
         if self._rules.state:
-            view = self._identity, name, [float(value) for value in box] if box else None
-            path = state_path(self._rules.state, file_stem(self._source, name), view, stream)
+            view = self.viewpoint.identity, name, [float(value) for value in box] if box else None
+            path = state_path(self._rules.state, file_stem(self.viewpoint.name, name), view, stream)
             try:
                 if path.exists():
                     stream.restore(path)
@@ -139,5 +190,5 @@ class Scene:
                 _log.warning(
                     "%s. It is kept as %s, and the stream starts empty.", error, path.replace(f"{path}.damaged")
                 )
-            self._streams[path] = stream
+            self._paths[stream] = path
         return stream

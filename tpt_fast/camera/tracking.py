@@ -8,7 +8,7 @@ from torch import Tensor
 
 from tpt_fast.prediction import Prediction
 
-_CELLS = 32
+CELLS = 32
 _SAMPLES_A_CELL = 8
 _REFRESH_SECONDS = 10.0  # catches what is too small for a cell, such as a lamp
 _UNSURE_REFRESH_SECONDS = 1.0  # a close call can turn on noise that no cell shows
@@ -29,7 +29,7 @@ class Stillness:
 
     def has_changed(self, picture: Tensor, time: float, last: Prediction | None) -> bool:
         """Or the `last` answer is too old. If so, `picture` is the one to compare with from now on."""
-        cells = _cells(picture)
+        cells = mean_colours(picture.cpu().numpy())
         if last and self._anchor is not None and 0 <= time - self._anchor_time < _lifetime(last):
             brightness = max(self._anchor.mean(), 1)
             dimness = np.clip(brightness / _DAYLIGHT, _DIMMEST, 1)
@@ -45,15 +45,15 @@ def _lifetime(answer: Prediction) -> float:
     return _UNSURE_REFRESH_SECONDS if best < _CLOSE_ODDS * second else _REFRESH_SECONDS
 
 
-def _cells(picture: Tensor) -> np.ndarray:
+def mean_colours(picture: np.ndarray) -> np.ndarray:
     """Mean colours on a grid, in which sensor and codec noise cancels.
 
     In NumPy, because torch's threads would spin afterwards for ten times as long as this takes.
     """
-    rows, columns = (max(1, side // (_CELLS * _SAMPLES_A_CELL)) for side in picture.shape[:2])
-    cells = picture[::rows, ::columns].cpu().numpy()
+    rows, columns = (max(1, side // (CELLS * _SAMPLES_A_CELL)) for side in picture.shape[:2])
+    cells = picture[::rows, ::columns]
     for _ in range(2):  # rows, then columns
-        edges = np.arange(_CELLS + 1) * len(cells) // _CELLS
+        edges = np.arange(CELLS + 1) * len(cells) // CELLS
         sums = np.add.reduceat(cells, edges[:-1], dtype=np.float32)
         cells = (sums / np.diff(edges).clip(1)[:, None, None]).swapaxes(0, 1)
     return cells

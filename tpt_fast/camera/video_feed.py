@@ -3,7 +3,6 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping
 
 import av
 import torch
@@ -14,6 +13,7 @@ from tpt_fast.camera.connection import POLL_SECONDS, Connection
 from tpt_fast.camera.feeds import Arrival, Frame, Notice
 from tpt_fast.camera.playback import Playback
 from tpt_fast.camera.playlists import PlaylistPlayer
+from tpt_fast.camera.settings import Intake
 from tpt_fast.vision.decode import Picture
 
 _FIRST_RETRY_SECONDS = 0.5
@@ -28,8 +28,8 @@ _CLOSE_SECONDS = 0.2
 class VideoFeed:
     """One frame waits at most. A live source replaces it with a newer one; a recording waits for its turn."""
 
-    def __init__(self, address: Address, options: Mapping[str, str], fps: float, timeout: float) -> None:
-        self._address, self._options, self._fps, self._timeout = address, options, fps, timeout
+    def __init__(self, address: Address, intake: Intake) -> None:
+        self._address, self._options, self._fps, self._timeout = address, intake.options, intake.fps, intake.timeout
         self._live = address.scheme != "file"
         self._has_been_live = False
         self._player = PlaylistPlayer()
