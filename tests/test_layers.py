@@ -9,6 +9,7 @@ from tests.support import ROOT
 LAYERS = [
     {"__main__"},
     {"cli"},
+    {"site"},
     {"adapt", "bench", "camera", "cluster", "doctor", "evaluate", "huggingface", "prepare", "serve"},
     {"jobs"},
     {"classifier"},

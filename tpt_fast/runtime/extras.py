@@ -10,6 +10,7 @@ EXTRAS = {
     "eval": ("matplotlib",),
     "ray": ("ray", "pyarrow", "pandas"),
     "serve": ("fastapi", "fastapi_offline", "uvicorn", "python_multipart", "prometheus_client", "cachetools"),
+    "site": ("av", "httpx", "paho"),
 }
 
 
