@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Self, cast
@@ -38,19 +39,31 @@ TUNING = {
 }
 
 
-def write_scene(path: Path, codec: str, bit_rate: int, key_seconds: int) -> None:
-    photo = av.VideoFrame.from_ndarray(skimage.data.coffee(), format="rgb24")
-    planes, random = photo.to_ndarray(width=WIDTH, height=HEIGHT, format="yuv420p"), np.random.default_rng(0)
-    detailed = planes + random.normal(0, 4, planes.shape).astype(np.int16)
-    noise = random.normal(0, 2.5, (2 * len(planes), WIDTH)).round().astype(np.int16)
+def planes_of(photo: np.ndarray) -> np.ndarray:
+    """At the cameras' size, and with detail to match."""
+    planes = av.VideoFrame.from_ndarray(photo, format="rgb24").to_ndarray(width=WIDTH, height=HEIGHT, format="yuv420p")
+    return planes + np.random.default_rng(0).normal(0, 4, planes.shape).astype(np.int16)
+
+
+def crossed_scene() -> Iterator[np.ndarray]:
+    still = planes_of(skimage.data.coffee())
+    for number in range(CLIP_SECONDS * RATE):
+        planes = still.copy()
+        if 0 <= (step := number - 5 * RATE - 8) < RATE:
+            planes[500:700, 300 + 30 * step : 420 + 30 * step] = 235
+        yield planes
+
+
+def write_scene(path: Path, scene: Iterable[np.ndarray], codec: str, bit_rate: int, key_seconds: int) -> None:
+    """With a sensor's noise."""
+    random = np.random.default_rng(1)
+    noise = random.normal(0, 2.5, (3 * HEIGHT, WIDTH)).round().astype(np.int16)
     with av.open(path, "w") as container:
         options = {"g": str(key_seconds * RATE), "bf": "0", "threads": "1", "b": str(bit_rate), **TUNING[codec]}
         stream: Any = container.add_stream(codec, rate=RATE, options=options)
         stream.codec_context.width, stream.codec_context.height = WIDTH, HEIGHT
-        for number in range(CLIP_SECONDS * RATE):
-            pixels = (detailed + noise[random.integers(len(planes)) :][: len(planes)]).clip(0, 255).astype(np.uint8)
-            if 0 <= (step := number - 5 * RATE - 8) < RATE:
-                pixels[500:700, 300 + 30 * step : 420 + 30 * step] = 235
+        for planes in scene:
+            pixels = (planes + noise[random.integers(len(planes)) :][: len(planes)]).clip(0, 255).astype(np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="yuv420p")))
         container.mux(stream.encode())
 
@@ -58,7 +71,8 @@ def write_scene(path: Path, codec: str, bit_rate: int, key_seconds: int) -> None
 class FreeModel:
     """A classifier and its stream, whose answer is always the same and sure."""
 
-    settings = SimpleNamespace(fit="squash")
+    def for_frames(self) -> Self:
+        return self
 
     def stream(self) -> Self:
         return self
@@ -94,11 +108,11 @@ def main() -> None:
         server.start()
         try:
             for number, (name, settings) in enumerate(STREAMS.items()):
-                write_scene(clip, *settings)
+                write_scene(clip, crossed_scene(), *settings)
                 paths = [f"scene{number}camera{camera}" for camera in range(CAMERAS)]
                 targets = [f"rtsp://127.0.0.1:{server.port}/{path}" for path in paths]
                 with processes.Pool(2) as pool:  # a fresh process for each, so that memory counts from the same start
-                    pool.apply_async(replay, (clip, targets))
+                    pool.apply_async(replay, (clip, targets, time.monotonic()))
                     report[name] = pool.apply(measure, (list(map(server.url, paths)), seconds))
                 print(name, report[name], flush=True)
         finally:

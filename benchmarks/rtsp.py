@@ -55,14 +55,14 @@ class RtspServer:
         self._process.wait()
 
 
-def replay(clip: Path, urls: list[str]) -> None:
-    """Publishes a clip's packets in real time for ever, to each URL from another place in it."""
+def replay(clip: Path, urls: list[str], start: float) -> None:
+    """Publishes a clip's packets in real time from `start` for ever, to each URL from another place in it."""
     with av.open(clip) as source:
         stream = source.streams.video[0]
         packets = [(bytes(packet), packet.is_keyframe) for packet in source.demux(stream) if packet.size]
         outputs = [av.open(url, "w", "rtsp", options={"rtsp_transport": "tcp"}) for url in urls]
         copies = [output.add_stream_from_template(stream) for output in outputs]
-        interval, start = 1 / (Fraction(1) * stream.guessed_rate), time.monotonic()
+        interval = 1 / (Fraction(1) * stream.guessed_rate)
     for number in count():
         time.sleep(max(0, start + number * interval - time.monotonic()))
         for place, (output, copy) in enumerate(zip(outputs, copies, strict=True)):
