@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.camera.site.parts import webhook
 from tests.support import ROOT, run_python, write_video
 
 
@@ -56,6 +57,29 @@ def test_every_frame_named_sources_and_the_table(command):
     assert command("watch", "clip.mp4").stdout.splitlines()[2].split()[:3] == ["0:01.50", "clip.mp4", "coffee"]
 
 
+def test_an_unknown_view_in_each_output_and_the_limit_on_snapshots(command, photos):
+    cat = np.asarray(Image.open(photos["cat"]).resize((320, 180)))
+    write_video("dark.mp4", ([cat] * 3 + [0 * cat] * 3) * 3, rate=4)
+    options = "--method", "zero-shot", "--snapshots", "shots", "--snapshots-mb", 0.03, "--annotate", "out.mp4"
+    rows = list(csv.DictReader(io.StringIO(command("watch", "dark.mp4", *options, "--format", "csv").stdout)))
+    told = [(row["event"], row["label"], row["reason"], row["previous"]) for row in rows]
+    assert told == [("change", "cat", "", ""), ("unknown", "", "black", "cat")] * 3
+    assert sum(path.stat().st_size for path in Path("shots").iterdir()) <= 30_000
+    assert [Path(row["snapshot"]).exists() for row in (rows[0], *rows[-2:])] == [False, True, True]
+    with av.open("out.mp4") as drawn:
+        assert sum(frame.to_ndarray().max() > 200 for frame in drawn.decode(video=0)) == 18
+    assert "(unknown: black)" in command("watch", "dark.mp4", "--method", "zero-shot").stdout
+
+
+def test_a_config_of_recordings_ends_once_its_rows_are_delivered(command):
+    with webhook() as server:
+        cameras = '[cameras.a]\nsource = "clip.mp4"\n[cameras.b]\nsource = "clip.mp4"\nlabels = ["pet", "drink"]'
+        Path("site.toml").write_text(f'method = "zero-shot"\n{cameras}\n[webhook]\nurl = "{server.url}"')
+        result = command("watch", "--config", "site.toml", "--format", "jsonl")
+    assert [row["label"] for row in server.rows] == ["cat", "pet", "coffee", "drink"]
+    assert (result.exit_code, list(map(json.loads, result.stdout.splitlines()))) == (0, server.rows)
+
+
 def test_a_title_that_is_no_utf_8_is_no_obstacle(command):
     Path("old.mp4").write_bytes(Path("clip.mp4").read_bytes().replace(b"Lavf", b"L\xe9vf"))
     assert "coffee" in command("watch", "old.mp4").stdout
@@ -78,6 +102,8 @@ def test_exit_statuses_and_no_file_is_overwritten(command):
     [
         ("gone.mp4 --labels labels.txt", "gone.mp4 is not a file"),
         ("clip.mp4 --labels gone.txt", "gone.txt"),
+        ("--config labels.txt", "labels.txt is not TOML"),
+        ("clip.mp4 --config labels.txt", "either one or more SOURCEs, or a --config"),
         ("clip.mp4 --labels labels.txt --roi yard/gate=0,0,9,9", "names no source"),
     ],
 )

@@ -88,11 +88,11 @@ class Scene:
             track.blind_times.clear()
 
     def reconsider(self, region: str | None) -> None:
-        """After its stream was changed from outside: that is saved now, and no earlier answer is reused."""
+        """After its stream was changed from outside: no earlier answer is reused, and it is saved or this raises."""
         if region in self._tracks:
             self._tracks[region].answer = None
-        self._unsaved.add(self.streams[region])
-        self.save()
+        if (stream := self.streams[region]) in self._paths:
+            stream.save(self._paths[stream])
 
     def save(self) -> None:
         """A full disk is no reason to stop watching."""

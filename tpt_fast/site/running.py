@@ -1,5 +1,7 @@
 """A site at work."""
 
+import ctypes
+import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -115,6 +117,7 @@ class Site:
     def _prepare(self, plan: SitePlan) -> _Prepared:
         recipes = dict.fromkeys(camera.recipe for camera in plan.cameras.values())
         classifiers = {recipe: self._classifiers.get(recipe) or recipe.build() for recipe in recipes}
+        _give_back_memory()
         labels = (label for classifier in classifiers.values() for label in classifier.labels)
         return _Prepared(plan, classifiers, self.dispatch.receivers_for(plan, labels))
 
@@ -150,6 +153,12 @@ class Site:
         self.dispatch.post(wanted, event.is_routine)
         for listener in self._listeners:
             listener.hear(event, wanted)
+
+
+def _give_back_memory() -> None:
+    """glibc would keep what a released text tower took: 200 MB, which the cameras' threads cannot reuse."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _example_files(classifiers: Mapping[Recipe, Classifier]) -> set[Path]:

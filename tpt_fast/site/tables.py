@@ -67,7 +67,7 @@ def read_page(table: Table) -> PagePlan:
 
 
 def _receiver(kind: type[Receiver], table: Table, **own: Any) -> Receiver:
-    files = {key: table.beside(table.get(key, str)) for key in _TLS_FILES if key in table.values}
+    files: dict[str, Any] = {key: table.beside(table.get(key, str)) for key in _TLS_FILES if key in table.values}
     plan = kind(**own | files | _given(table, queue=int, timeout=float))
     for key in ("queue", "timeout"):
         if not 0 < getattr(plan, key) < math.inf:
