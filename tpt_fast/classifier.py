@@ -14,10 +14,11 @@ from tpt_fast.methods.base import Answerer
 from tpt_fast.methods.memory import Memory, MemoryMethod, NoMemory
 from tpt_fast.pipeline.bundle import read_bundle, write_bundle
 from tpt_fast.pipeline.engine import Engine
-from tpt_fast.pipeline.label_sets import build_label_set
+from tpt_fast.pipeline.label_sets import build_label_set, for_method
 from tpt_fast.pipeline.predictor import Predictor
 from tpt_fast.pipeline.runtime import ModelChoice, Runtime, takes_a_pair
 from tpt_fast.pipeline.settings import Settings
+from tpt_fast.pipeline.tiles import with_tiles
 from tpt_fast.runtime.device import Precision
 from tpt_fast.stream import Stream
 from tpt_fast.text.prompts import DEFAULT_TEMPLATE
@@ -40,6 +41,8 @@ class Classifier(Predictor):
             and the papers' the model's own.
         threshold: the label is None when its score is lower.
         min_cosine: the label is None when its cosine is lower.
+        reject: the label is None when no label is in the picture. A single label is always such a question.
+        tags: also look at four tiles, for `presence` and `tags`, and put the tags in result rows.
         backend: what runs the image tower: `auto`, `onnxruntime`, `tensorrt` or `torch`.
         precision: `fp32`, `fp16`, `int8`, or `auto`: fp16 on a GPU, and on a CPU int8 for our methods.
         wrap: for front ends: it is put around each engine.
@@ -58,13 +61,15 @@ class Classifier(Predictor):
         fit: Fit | None = None,
         threshold: float = 0.0,
         min_cosine: float = -1.0,
+        reject: bool = False,
+        tags: bool = False,
         backend: Backend = "auto",
         precision: Precision = "auto",
         wrap: Callable[[Engine], Engine] | None = None,
     ) -> None:
         # Whatever can be refused without the model is, because a first load takes a while.
         names, recipe = Labels.of(labels), parse_method(method)
-        self.settings = Settings(seed, prompt, coop, fit, threshold, min_cosine)
+        self.settings = Settings(seed, prompt, coop, fit, threshold, min_cosine, reject, tags)
         self.runtime = Runtime(model, device, backend, precision, wrap)
         self._basis: object = None  # what the label set was made from
         self._set(names, recipe)
@@ -85,8 +90,8 @@ class Classifier(Predictor):
         write_bundle(Path(bundle), engines, self.runtime.is_named, label_sets, self.method, self.settings, on_gpu)
 
     def stream(self) -> Stream:
-        """An empty memory for one source of pictures. `online`, `ist` and `tda` learn from what it has seen."""
-        return Stream(self, self._new_memory)
+        """For one source of pictures. It can be taught, and `online`, `ist` and `tda` learn from what it has seen."""
+        return Stream(self, self._answer, lambda labels: self.with_labels(labels).stream())
 
     def with_labels(self, labels: Iterable[str | Label], method: str | Method | None = None) -> Self:
         """A classifier like this one for other labels, and perhaps another method. The model is shared."""
@@ -124,7 +129,8 @@ class Classifier(Predictor):
             warnings.warn(
                 "this method learns from earlier pictures only in a stream: use classifier.stream()", stacklevel=3
             )
-        return self._new_memory() if many else self._answer
+        answer = self._new_memory() if many else self._answer
+        return with_tiles(answer) if self.settings.tags else answer
 
     def _set(self, labels: Labels, method: Method) -> None:
         settings = self.settings
@@ -137,4 +143,6 @@ class Classifier(Predictor):
             if basis != self._basis:
                 self.label_set, self._basis = build_label_set(labels, self.engines, self.eyes, settings), basis
                 self.label_set.is_half_a_pair = len(sources) > 1
+            self.label_set = for_method(self.label_set, method)
             self._answer, self.method = method.prepare(self.label_set), method
+            _ = self.label_set.background  # now, while the text tower may still be loaded

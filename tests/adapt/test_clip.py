@@ -10,7 +10,7 @@ from tests.support import LABELS, blotches, start_command, wait_until
 from tpt_fast import Classifier
 from tpt_fast.adapt import ClipClassifier, ClipSegmenter, Detr, adapt
 from tpt_fast.cli import main
-from tpt_fast.errors import SettingsError
+from tpt_fast.errors import LabelError, SettingsError
 from tpt_fast.vision.decode import decode
 
 
@@ -110,3 +110,8 @@ def test_after_a_collapse_the_bundle_is_the_source_model_s(site, tiny_model):
     call = f"adapt site --labels labels.txt --out out --lr 1e38 --device cpu --format jsonl --model {tiny_model}"
     assert not json.loads(CliRunner().invoke(main, call.split(), catch_exceptions=False).stdout)["adapted"]
     assert str(Classifier.load("out", device="cpu").engine.files.source) == tiny_model
+
+
+def test_one_label_gives_nothing_to_learn(tiny_engine):
+    with pytest.raises(LabelError, match="at least two labels"):
+        ClipClassifier(Classifier(["cat"], tiny_engine))

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from tests.support import blotches
 from tpt_fast import Classifier, Label
 from tpt_fast.labels.features import Features
+from tpt_fast.labels.presence import VOCABULARY
 from tpt_fast.storage import cache
 from tpt_fast.storage.feature_store import stored_features
 from tpt_fast.vision.views import ViewEncoder
@@ -40,7 +41,7 @@ def test_an_edited_list_encodes_only_what_changed_and_gives_the_same(tiny_engine
     logits(after, prompt="a sketch of a {}.")
     cache.prune(f"{tiny_engine.files.cache_name}/labels", keep=0)
     torch.testing.assert_close(edited, logits(after), rtol=0, atol=1e-4)
-    assert encoded == [20, 1, 20, 20]
+    assert encoded == [20, len(VOCABULARY), 1, 20, len(VOCABULARY), 20]  # which is encoded once for each prompt
 
 
 def test_examples_are_encoded_once_for_each_fit_and_travel_in_a_bundle(tiny_engine, tmp_path, monkeypatch):

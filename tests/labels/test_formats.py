@@ -103,7 +103,7 @@ def test_what_may_surprise_is_said(read):
         ("csv", "id,name\n0,cat\n1,", "line 3 must be text"),
         ("csv", "0: cat\n1: dog", "a number and a name"),
         ("csv", "name\n" + "a\n" * 20_001, "20,000"),
-        ("csv", "", "0 label"),
+        ("csv", "", "no labels"),
         ("json", '["cat", "dog",]', "not JSON.* line 1"),
         ("json", "[" * 99_999, "not JSON"),
         ("json", '["cat", null]', "item 2 must have text"),

@@ -37,8 +37,8 @@ def test_files_as_people_save_them(saved, data):
     [
         ("café\nthé".encode("cp1252"), r"labels\.txt is not UTF-8 text; save it as UTF-8"),
         ("cat\ndog".encode("utf-16-le"), r"labels\.txt, line 1 .* save the file as UTF-8"),
-        ("cat, dog\n", "at least two"),
-        ("", "at least two"),
+        ("cat, dog\n", "several labels on one line"),
+        ("", "has no labels"),
         ("\n".join(map(str, range(20_001))), "limit of 20,000"),
         (b"a" * (2**24 + 1), "over 16 MB"),
     ],

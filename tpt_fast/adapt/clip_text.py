@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from tpt_fast.adapt.clip_towers import last_blocks
 from tpt_fast.classifier import Classifier
-from tpt_fast.errors import SettingsError
+from tpt_fast.errors import LabelError, SettingsError
 from tpt_fast.models.original import text_tower, text_weights
 from tpt_fast.runtime.device import Device
 from tpt_fast.text.packed import packed
@@ -24,6 +24,8 @@ class LabelText(nn.Module):
     def __init__(self, classifier: Classifier, model: Any, blocks: int) -> None:
         super().__init__()
         self._labels = labels = classifier.label_set
+        if len(labels) == 1:
+            raise LabelError("adapting needs at least two labels, as it learns to tell them apart")
         self._text, self._trains = text_tower(model), blocks > 0
         last_blocks(list(self._text.transformer.resblocks), blocks, 0, "text_blocks")
         if blocks * sum(map(len, labels.labels.phrasings)) > _MOST_LABEL_BLOCKS:

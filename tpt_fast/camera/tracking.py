@@ -41,7 +41,7 @@ class Stillness:
 
 
 def _lifetime(answer: Prediction) -> float:
-    (_, best), (_, second) = answer.top(2)
+    *_, second, best = np.sort(answer.scores if answer.labels[1:] else [answer.score, 1 - answer.score])
     return _UNSURE_REFRESH_SECONDS if best < _CLOSE_ODDS * second else _REFRESH_SECONDS
 
 

@@ -21,7 +21,7 @@ from tpt_fast.cli.options import (
     threshold_options,
     top_option,
 )
-from tpt_fast.cli.output import NO_LABEL, Column, Row, row_writer, widest
+from tpt_fast.cli.output import NO_LABEL, TAGS, Column, Row, row_writer, widest
 from tpt_fast.cli.signals import stopping_on_signals
 from tpt_fast.storage.files import find_pictures
 
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 @click.option(
     "--state",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Keep what online, ist or tda has learnt in this file, between runs.",
+    help="Keep a stream's lessons and memory in this file, between runs.",
 )
 @ray_options
 @top_option
@@ -58,7 +58,7 @@ def classify(
 
     from tpt_fast.cluster.rows import cluster_rows
     from tpt_fast.jobs.rows import row_starts, rows_of
-    from tpt_fast.prediction import ROW_FIELDS
+    from tpt_fast.prediction import ROW_FIELDS, TAG_FIELDS
     from tpt_fast.runtime.progress import progress
 
     readable, failures = [source for source, problem in found if not problem], 0
@@ -70,8 +70,10 @@ def classify(
             results = cluster_rows(execute, arguments, readable, regions, top)
         else:
             results = rows_of(stack.enter_context(_predictor(arguments, state, form)), readable, regions, top)
-        fields = ["source", *["roi"] * bool(regions), *ROW_FIELDS, "error"]
-        write = row_writer(form, fields, _columns([source for source, _ in found], list(regions), arguments["labels"]))
+        tags = arguments.get("tags", False)
+        fields = ["source", *["roi"] * bool(regions), *ROW_FIELDS, *TAG_FIELDS * tags, "error"]
+        columns = _columns([source for source, _ in found], list(regions), arguments["labels"])
+        write = row_writer(form, fields, [*columns[:-1], TAGS] if tags else columns)
         # Rows on the terminal show the progress themselves, and a bar would garble them.
         advance = stack.enter_context(progress("Classifying", len(found), bar=not sys.stdout.isatty()))
         for source, problem in found:

@@ -49,7 +49,9 @@ def threshold_options(command: Command) -> Command:
     cosine = click.option(
         "--min-cosine", type=click.FloatRange(-1, 1), default=-1.0, help="Likewise under this cosine."
     )
-    return score(cosine(command))
+    reject = click.option("--reject/--no-reject", help="Likewise when no label is in the picture.")
+    tags = click.option("--tags/--no-tags", help="List every label that is in the picture. It takes four more views.")
+    return score(cosine(reject(tags(command))))
 
 
 def ray_options(command: Command) -> Command:
@@ -77,12 +79,9 @@ def executor(address: str | None, workers: int | None, device: str) -> "Executor
 
 def for_states(arguments: dict[str, Any], states: Iterable[Path]) -> dict[str, Any]:
     """With no model named, a run goes on with that of the newest among its saved `states`."""
-    from tpt_fast.methods import has_memory
     from tpt_fast.pipeline.states import model_of
     from tpt_fast.storage.state_file import read_identity
 
-    if not has_memory(arguments["method"]):
-        raise click.UsageError("--state needs a method with memory, such as --method online")
     if arguments["model"] is None:
         for path in sorted(filter(Path.is_file, states), key=lambda path: -path.stat().st_mtime):
             with suppress(StateError):  # restoring it says what is wrong

@@ -22,6 +22,9 @@ class Column(NamedTuple):
     cell: Callable[[Row], str]
 
 
+TAGS = Column("tags", 0, lambda row: ", ".join(row.get("tags", ())))
+
+
 def row_writer(form: str, fields: Sequence[str], columns: Sequence[Column]) -> Callable[[Row], None]:
     """Prints the header now. `fields` are CSV's columns, and `columns` the table's."""
     # A file name may hold bytes that are no text. Machine formats are UTF-8 whatever the locale.

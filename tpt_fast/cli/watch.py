@@ -64,7 +64,7 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
     "--snapshots-mb", type=_POSITIVE, default=1000.0, help="Past this size, the oldest snapshots are deleted."
 )
 @click.option("--annotate", type=click.Path(dir_okay=False, path_type=Path), help="Write a video with labels on it.")
-@click.option("--state", type=_FOLDER, help="Keep what online, ist or tda has learnt in this folder, between runs.")
+@click.option("--state", type=_FOLDER, help="Keep each stream's lessons and memory in this folder, between runs.")
 @click.option(
     "--timeout", type=_POSITIVE, default=Intake.timeout, help="Seconds without a frame before a source is offline."
 )

@@ -9,8 +9,8 @@ from tqdm import tqdm
 
 from tpt_fast.camera.events import Event, clock_time
 from tpt_fast.camera.scene import Scene
-from tpt_fast.cli.output import NO_LABEL, Column, Row, printable, row_writer, widest
-from tpt_fast.prediction import ROW_FIELDS
+from tpt_fast.cli.output import NO_LABEL, TAGS, Column, Row, printable, row_writer, widest
+from tpt_fast.prediction import ROW_FIELDS, TAG_FIELDS
 from tpt_fast.site.plan import SitePlan
 
 _FIELDS = (
@@ -51,9 +51,11 @@ class Reporter:
                 click.echo(model, err=True)
         regions = [region for scene in scenes.values() for region in scene.viewpoint.regions]
         columns = _columns(list(scenes), regions, [label for each in classifiers for label in each.labels])
-        header = [(column.title, column.width) for column in columns] if self._form == "table" else _FIELDS
+        tags = any(each.settings.tags for each in classifiers)
+        fields, columns = (*_FIELDS, *TAG_FIELDS * tags), [*columns, *[TAGS] * tags]
+        header = [(column.title, column.width) for column in columns] if self._form == "table" else fields
         if header != self._header:
-            self._header, self._write = header, row_writer(self._form, _FIELDS, columns)
+            self._header, self._write = header, row_writer(self._form, fields, columns)
         self._states = {
             name: {roi: state for roi, state in self._states.get(name, {}).items() if roi in scene.viewpoint.boxes}
             or {None: "connecting"}

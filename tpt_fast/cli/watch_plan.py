@@ -4,7 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -107,13 +107,11 @@ def _recipe(viewpoint: Viewpoint, entry: _Entry, settings: dict[str, Any], note:
     options, state = entry.options, viewpoint.rules.state
     # A file's cameras may differ in their models, so each goes by its own saved states.
     saved = f"{file_stem(viewpoint.name)}-*.state" if entry.table else "*.state"
-    is_state_a_default = entry.table and "state" not in entry.table.values
 
     def classifier() -> "Classifier":
         arguments = classifier_arguments(settings)
         if state:
-            with suppress(click.UsageError) if is_state_a_default else nullcontext():  # this camera has none to keep
-                arguments = for_states(arguments, state.glob(saved))
+            arguments = for_states(arguments, state.glob(saved))
 
         from tpt_fast.classifier import Classifier
 

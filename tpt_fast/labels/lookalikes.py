@@ -50,6 +50,8 @@ def _structure(lines: list[str]) -> tuple[int, str] | None:
             match = re.compile(pattern, re.IGNORECASE).match
             if len(found := [index for index, line in enumerate(lines) if match(line)]) >= least:
                 return found[0], kind
+    if len(lines) == 1 and re.search(r"[,;|\t]", lines[0]):
+        return 0, "several labels on one line"
     hashed = [index for index, line in enumerate(lines) if re.match(r"#\D", line)]
     if 0 < len(hashed) < len(lines):  # all of them would be hashtags
         return hashed[0], "a comment"

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tpt_fast.errors import ImageError, LabelError
+from tpt_fast.labels.absence import absent_among, folded
 from tpt_fast.storage.files import pictures_in
 
 if TYPE_CHECKING:
@@ -32,11 +33,13 @@ class Label:
 
 
 class Labels(tuple[str, ...]):
-    """Two or more clean names that remember where they came from, for error messages."""
+    """Clean names that remember where they came from, for error messages."""
 
     phrasings: list[tuple[str, ...]]
     """What the model reads for each label: its name, unless it was given others."""
     examples: list[tuple["ImageInput", ...]]
+    absent: tuple[int, ...]
+    """The places of those that stand for absence, such as `no car` beside `car`."""
     _origins: list[str]
 
     @classmethod
@@ -58,16 +61,16 @@ class Labels(tuple[str, ...]):
             raise LabelError(f"{source} is over the limit of {MAX_LABELS:,} labels, each phrasing counted")
         if sum(len(entry.examples) for entry in entries) > MAX_EXAMPLES:
             raise LabelError(f"{source} is over the limit of {MAX_EXAMPLES:,} example pictures")
-        if len(entries) < 2:
-            raise LabelError(
-                f"{source} has {len(entries)} label(s), and at least two are needed{', one a line' if path else ''}: "
-                "a lone label always scores 1. Add one for what else may be in the picture."
-            )
+        if not entries:
+            raise LabelError(f"{source} has no labels{'; write one a line' if path else ''}")
         labels = cls(entry.name for entry in entries)
         labels.phrasings = [tuple(entry.phrasings) for entry in entries]
         labels.examples = [tuple(entry.examples) for entry in entries]
         labels._origins = origins
-        as_read = collections.Counter(name.lower().replace("_", " ") for name in labels)  # as the model reads them
+        labels.absent = absent_among(labels, labels.phrasings, source)
+        if len(labels.absent) == len(labels):
+            raise LabelError(f"{source} says only what is not there: add a label for what may be in the picture")
+        as_read = collections.Counter(map(folded, labels))
         if repeated := [name for name, count in as_read.items() if count > 1]:
             shown = ", ".join(map(repr, repeated[:5]))
             warnings.warn(f"{source} repeats {shown}; each copy keeps its index and they share the score", stacklevel=4)

@@ -41,6 +41,7 @@ class Evidence(NamedTuple):
     text: Tensor  # [C, E], of the labels' words before any adaptation
     efforts: Sequence[Effort]
     view_votes: Tensor | None = None  # [B, N]: each kept view's class, -1 for the others
+    tiles: Tensor | None = None  # [B, T, E]: closer looks, which count toward presence alone
 
 
 Answerer: TypeAlias = Callable[[Pictures], Evidence]
@@ -94,6 +95,10 @@ class Method(Checked, ABC):
     def zooms(self) -> bool:
         """Whether its views may need every pixel of a large picture."""
         return isinstance(self.view_plan, RandomCrops)
+
+    def text_templates(self, labels: LabelSet) -> tuple[str, ...]:
+        """Those that it averages with the user's prompt. Presence and examples are judged under the same."""
+        return labels.best_templates if self.is_ours else ()
 
     @abstractmethod
     def prepare(self, labels: LabelSet) -> Answerer:

@@ -18,6 +18,7 @@ from tpt_fast.vision.pictures import Pictures
 from tpt_fast_kernels.specs import AdamW, Loss
 
 _MOST_LABELS_FOR_A_GLANCE = 32  # among more, it settles too few pictures to pay for itself
+_WIDER_WITH_EXAMPLES = 2.5  # where most labels have some: a second model gains more from examples than from words
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,10 +70,10 @@ class Looks:
         self._adviser = labels.second or labels
         self._adviser_text, self._tuning = self._adviser.best_text, self._adviser.tuning
         self._looks_again = labels.second is not None or not labels.is_half_a_pair
-        self._glances = method.glance > 0 and len(labels) <= _MOST_LABELS_FOR_A_GLANCE and labels.examples is None
+        self._glances = method.glance > 0 and len(labels) <= _MOST_LABELS_FOR_A_GLANCE and not labels.asks_presence
 
     def __call__(self, pictures: Pictures) -> Evidence:
-        settled = self._settled_at_a_glance(pictures) if self._glances else {}
+        settled = self._settled_at_a_glance(pictures) if self._glances and self._labels.examples is None else {}
         if not settled:
             return self.from_clean(pictures, pictures.features()[:, 0])
         rest = [place for place in range(len(pictures)) if place not in settled]
@@ -85,7 +86,10 @@ class Looks:
     def from_clean(self, pictures: Pictures, clean: Tensor) -> Evidence:
         """`clean` [B, E] holds the pictures' view 0."""
         logits, efforts = self._labels.logits(clean, self._text), [Effort()] * len(clean)
-        if self._looks_again and (close := _nearer_than(logits, self._method.margin)):
+        examples = self._labels.examples
+        is_wider = self._labels.second and examples is not None and 2 * len(examples.columns) >= len(self._labels)
+        margin = self._method.margin * (_WIDER_WITH_EXAMPLES if is_wider else 1)
+        if self._looks_again and (close := _nearer_than(logits, margin)):
             rows = torch.tensor(close, device=logits.device)
             logits[rows], tuned, effort = self._look_again(pictures.subset(close), clean[rows], logits[rows])
             for row, place in enumerate(close):

@@ -45,8 +45,11 @@ class Ist(MemoryMethod, Plca):
     def view_plan(self) -> ViewPlan:
         return SimpAug(self.views)
 
+    def text_templates(self, labels: LabelSet) -> tuple[str, ...]:
+        return labels.best_templates if self.templates else ()
+
     def new_memory(self, labels: LabelSet) -> Memory:
-        return _Queue(self, labels, labels.best_text if self.templates else labels.plain_text)
+        return _Queue(self, labels, labels.ensemble(self.text_templates(labels)))
 
 
 def loss_gradient(logits: Tensor, targets: Tensor) -> Tensor:

@@ -21,8 +21,11 @@ class Tda(MemoryMethod):
     templates: bool = False
     """Start from the template ensemble, and not from the one prompt."""
 
+    def text_templates(self, labels: LabelSet) -> tuple[str, ...]:
+        return labels.best_templates if self.templates else ()
+
     def new_memory(self, labels: LabelSet) -> Memory:
-        return _Caches(labels, labels.best_text if self.templates else labels.plain_text)
+        return _Caches(labels, labels.ensemble(self.text_templates(labels)))
 
 
 class _Cache:

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from torch import Tensor
-
 from tpt_fast.labels.label_set import LabelSet
 from tpt_fast.methods.base import Answerer, Effort, Evidence, Method
 from tpt_fast.models.traits import TEMPLATES
@@ -13,7 +11,7 @@ from tpt_fast.vision.pictures import Pictures
 @dataclass(frozen=True, kw_only=True)
 class ZeroShot(Method):
     def prepare(self, labels: LabelSet) -> Answerer:
-        text = self._text(labels)
+        text = labels.ensemble(self.text_templates(labels))
 
         def answer(pictures: Pictures) -> Evidence:
             clean = pictures.features()[:, 0]
@@ -22,13 +20,10 @@ class ZeroShot(Method):
 
         return answer
 
-    def _text(self, labels: LabelSet) -> Tensor:
-        return labels.plain_text
-
 
 @dataclass(frozen=True, kw_only=True)
 class Ensemble(ZeroShot):
     templates: tuple[str, ...] = TEMPLATES
 
-    def _text(self, labels: LabelSet) -> Tensor:
-        return labels.ensemble(tuple(self.templates))
+    def text_templates(self, labels: LabelSet) -> tuple[str, ...]:
+        return tuple(self.templates)

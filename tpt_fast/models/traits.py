@@ -35,6 +35,20 @@ class Settling(NamedTuple):
     mean_removal: float
 
 
+class Presence(NamedTuple):
+    """The weights in a label's log odds of being in the picture. `python -m benchmarks.presence fit` writes them."""
+
+    level: float
+    """Of its logit with the model's bias. Only a sigmoid loss gives that a meaning, so CLIP's is 0."""
+    standing: float
+    """Of its lead over the everyday things' mean, in their standard deviations."""
+    over_things: float
+    """Of its lead over the best of those."""
+    over_places: float
+    """Of its lead over the best of the empty places."""
+    offset: float
+
+
 class Traits(NamedTuple):
     templates: tuple[str, ...]
     """That our methods add to the prompt. A SigLIP prompt costs 35 of CLIP's, and more of them gained nothing."""
@@ -44,10 +58,14 @@ class Traits(NamedTuple):
     stream_confidence: float
     """Likewise after `settle`. Neighbours are not independent witnesses, so their agreement overstates."""
     settling: Settling
+    presence: Presence
+    tile_presence: Presence
+    """Stricter, since each tile is one more chance of a false alarm."""
 
 
 @functools.cache
 def traits_of(family: Family) -> Traits:
     fitted = json.loads(TRAITS_FILE.read_bytes())[family]
     fitted["settling"] = Settling(**fitted["settling"])
+    fitted |= {key: Presence(**fitted[key]) for key in ("presence", "tile_presence")}
     return Traits(TEMPLATES if family == "clip" else (), family == "siglip2", **fitted)

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from tpt_fast.errors import ImageError, LabelError
-from tpt_fast.labels.examples import Examples
+from tpt_fast.labels.examples import Shown
 from tpt_fast.labels.features import Features
 from tpt_fast.labels.label_set import LabelSet
 from tpt_fast.labels.names import Labels
 from tpt_fast.labels.wording import Wording
+from tpt_fast.methods.base import Method
 from tpt_fast.pipeline.engine import Engine
 from tpt_fast.pipeline.settings import Settings
 from tpt_fast.runtime.progress import progress
@@ -25,10 +26,16 @@ def build_label_set(labels: Labels, engines: Sequence[Engine], eyes: Sequence[Ey
     features = Features(engine.files, engine.device)
     wording = Wording(engine.reader, settings.prompt, settings.coop)
     second = build_label_set(labels, engines[1:], eyes[1:], settings) if engines[1:] else None
-    return LabelSet(labels, wording, features, encode_examples(labels, features, engine, eyes[0]), second)
+    asks_presence = settings.reject or settings.tags or len(labels) == 1 or bool(labels.absent)
+    shown = encode_examples(labels, features, engine, eyes[0])
+    return LabelSet(labels, wording, features, shown, second, asks_presence=asks_presence)
 
 
-def encode_examples(labels: Labels, features: Features, engine: Engine, eye: Eye) -> Examples | None:
+def for_method(labels: LabelSet, method: Method) -> LabelSet:
+    return labels.read_with(method.text_templates(labels), labels.second and for_method(labels.second, method))
+
+
+def encode_examples(labels: Labels, features: Features, engine: Engine, eye: Eye) -> Shown | None:
     pairs = [(index, example) for index, examples in enumerate(labels.examples) for example in examples]
     if not pairs:
         return None
@@ -52,4 +59,4 @@ def encode_examples(labels: Labels, features: Features, engine: Engine, eye: Eye
     keys = [key_of(pixel_key(picture(place).pixels), eye.framing.fit) for place in range(len(pairs))]
     maker = key_of(eye.encode.name, code_key("tpt_fast.vision", "tpt_fast_kernels"))
     owners = torch.tensor([index for index, _ in pairs], device=engine.device.where)
-    return Examples(features.find("examples", keys, maker, encode), owners)
+    return Shown(features.find("examples", keys, maker, encode), owners)

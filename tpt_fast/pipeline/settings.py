@@ -17,6 +17,8 @@ class Settings:
     fit: Fit | None
     threshold: float
     min_cosine: float
+    reject: bool = False
+    tags: bool = False
 
     def __post_init__(self) -> None:
         split_template(self.prompt)
