@@ -38,7 +38,7 @@ def test_refusals_name_their_cause(client, photos):
         ({"content": str(photos["cat"])}, 422, "not a picture"),
         ({"files": {"image": (None, str(photos["cat"]))}}, 400, "no picture"),
         ({"content": b"x", "headers": {"content-type": "multipart/form-data; boundary=q"}}, 400, ""),
-        ({"content": image, "params": {"labels": "cat"}}, 422, "at least two"),
+        ({"content": image, "params": {"labels": "cat,dog"}}, 422, "several labels on one line"),
         ({"content": image, "params": {"labels": ["cat", "dog " * 99]}}, 422, "line 2 is too long"),
         ({"content": image, "params": {"method": "best"}}, 422, "unknown method"),
         ({"content": image, "params": {"top": "many"}}, 422, "top:"),

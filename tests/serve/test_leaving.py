@@ -51,6 +51,7 @@ def encoding(tiny_client, monkeypatch, tmp_path):
         yield count
 
     monkeypatch.setenv("TPT_FAST_CACHE", str(tmp_path))
+    tiny_client.post("/classify", content=png(0), params={"labels": "a\nb"})  # encodes the vocabulary for presence
     monkeypatch.setattr(progress, "_counter", counter)
     yield held
     held.released.set()

@@ -1,6 +1,7 @@
 """`tpt-fast serve`"""
 
 import warnings
+from pathlib import Path
 from typing import Any
 
 import click
@@ -18,9 +19,14 @@ from tpt_fast.runtime.extras import require_extra
 @click.option("--token", envvar="TPT_FAST_TOKEN", show_envvar=True, help="What callers must send as a Bearer token.")
 @click.option("--queue", type=click.IntRange(1), default=32, help="Past this many waiting requests, answer 503.")
 @click.option("--max-body", type=click.IntRange(1), default=32, help="In MB. Past it, answer 413.")
+@click.option(
+    "--state", type=click.Path(file_okay=False, path_type=Path), help="Keep the streams in this folder, between runs."
+)
 @threshold_options
 @model_options
-def serve(host: str, port: int, token: str | None, queue: int, max_body: int, **settings: Any) -> None:
+def serve(
+    host: str, port: int, token: str | None, queue: int, max_body: int, state: Path | None, **settings: Any
+) -> None:
     """Answer POST /classify over HTTP, and serve a page to try it."""
     require_extra("serve")
     from tpt_fast.serve.web.access import check_exposure
@@ -33,8 +39,9 @@ def serve(host: str, port: int, token: str | None, queue: int, max_body: int, **
         from tpt_fast.serve.app import create_app
 
         classifier = Classifier(**arguments)
-        warnings.filterwarnings("ignore", ".*repeats")  # from here on they are callers' labels
-        server = Server(create_app(classifier, token=token, queue=queue, max_body=max_body * 2**20), listener)
+        warnings.filterwarnings("ignore", ".*(repeats|cannot read a negation)")  # from here on they are callers' labels
+        app = create_app(classifier, token=token, queue=queue, max_body=max_body * 2**20, state=state)
+        server = Server(app, listener)
         with stopping_on_signals(server.stop):
             click.echo(f"Serving on {server.url} with {classifier.backend}", err=True)
             server.run()

@@ -8,6 +8,7 @@ from PIL import Image
 
 from tpt_fast.classifier import Classifier
 from tpt_fast.methods import METHODS, Method, describe_method, has_memory
+from tpt_fast.pipeline.tiles import Tiles
 from tpt_fast.prediction import Prediction
 from tpt_fast.stream import Stream
 from tpt_fast.vision.crops import Framing, View, clean_view
@@ -47,8 +48,11 @@ def explain(prediction: Prediction, predictor: Classifier | Stream, top: int) ->
     """The scores before and after, and where each view was cut."""
     before = torch.from_numpy(predictor.engine.files.manifest.logit_scale * prediction.cosines).softmax(0).tolist()
     after = torch.from_numpy(prediction.logits).softmax(0).tolist()
+    if predictor.labels.absent or len(predictor.labels) == 1:  # the words alone give no such scores
+        before = after = prediction.scores.tolist()
     (width, height), framing, votes = prediction.size, predictor.framing, prediction.view_votes
-    views = _views(predictor.method, height, width, framing)[: 1 if prediction.models[1:] else prediction.views]
+    tiles = len(Tiles().views(height, width, framing)) * predictor.settings.tags
+    views = _views(predictor.method, height, width, framing)[: 1 if prediction.models[1:] else prediction.views - tiles]
     return {
         "size": prediction.size,
         "scores": [

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from tpt_fast.labels.absence import folded
 from tpt_fast.labels.files import label_lines
 from tpt_fast.labels.names import Label, Labels, clean
 
@@ -20,17 +21,13 @@ def requested_labels(text: str, own: Labels) -> Labels:
 def _described(text: str, own: Labels) -> Iterator[tuple[str, str | Label]]:
     alike = defaultdict[str, list[Label]](list)
     for label in map(Label, own, own.phrasings, own.examples):
-        alike[_folded(label.name)].append(label)
+        alike[folded(label.name)].append(label)
     for place, line in label_lines(text):
         name = clean(line)
-        if not (known := alike.get(_folded(name))):
+        if not (known := alike.get(folded(name))):
             yield place, name
             continue
         # The exact spelling comes first, and copies of one name take turns.
         turn = next((index for index, label in enumerate(known) if label.name == name), 0)
         known.append(label := known.pop(turn))
         yield place, Label(name, label.phrasings, label.examples)
-
-
-def _folded(name: str) -> str:
-    return name.casefold().replace("_", " ")

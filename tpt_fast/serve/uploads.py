@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from fastapi import HTTPException, Request
 from pydantic import BaseModel, Field, ValidationError
@@ -16,18 +16,45 @@ _UPLOAD_SECONDS = 60
 _PAUSE_SECONDS = 5  # a stalled upload holds a place in the queue
 
 
-class Options(BaseModel):
+class Choice(BaseModel):
     labels: list[str] | None = Field(None, description="Repeat it, or write one label a line. Left out, the server's.")
     method: str | None = Field(None, max_length=500, description="As on the command line. Left out, the server's.")
-    stream: str | None = Field(None, max_length=200, description="The memory that online, ist or tda learns in.")
+
+
+class Options(Choice):
+    stream: str | None = Field(None, max_length=200, description="Whose lessons count, and whose memory learns.")
     top: int = Field(5, ge=1, description="How many labels `top` lists.")
     explain: bool = Field(False, description="Add the scores before and after tuning, and the views.")
 
 
-class Upload(NamedTuple):
+class LessonOptions(Choice):
+    stream: str = Field(max_length=200, description="The stream to teach.")
+    label: str | None = Field(None, description="The picture's right label.")
+    none: bool = Field(False, description="In place of `label`: no label is right.")
+
+
+Kind = TypeVar("Kind", bound=Choice)
+
+
+class Upload(NamedTuple, Generic[Kind]):
     source: str
     image: bytes
-    options: Options
+    options: Kind
+
+
+def described(kind: type[Choice]) -> dict[str, Any]:
+    """For OpenAPI. A route reads its own body, so that it can refuse first, and FastAPI does not see what it holds."""
+    binary, options = {"type": "string", "format": "binary"}, kind.model_json_schema()["properties"]
+    return {
+        "parameters": [{"name": name, "in": "query", "schema": each} for name, each in options.items()],
+        "requestBody": {
+            "required": True,
+            "content": {
+                "multipart/form-data": {"schema": {"type": "object", "properties": {"image": binary, **options}}},
+                "application/octet-stream": {"schema": binary},
+            },
+        },
+    }
 
 
 def check_declared_size(request: Request, limit: int) -> None:
@@ -35,7 +62,7 @@ def check_declared_size(request: Request, limit: int) -> None:
         raise _too_large(limit)
 
 
-async def read_upload(request: Request, limit: int) -> Upload:
+async def read_upload(request: Request, limit: int, kind: type[Kind]) -> Upload[Kind]:
     received = 0
 
     async def receive() -> Message:
@@ -56,7 +83,7 @@ async def read_upload(request: Request, limit: int) -> Upload:
         ) from None
     if not image:
         raise HTTPException(400, "there is no picture: send it as the body, or as the form's file `image`")
-    return Upload(source, image, _options([*request.query_params.multi_items(), *fields]))
+    return Upload(source, image, _options([*request.query_params.multi_items(), *fields], kind))
 
 
 async def while_connected(request: Request, work: Coroutine[Any, Any, T]) -> T:
@@ -90,14 +117,14 @@ async def _read(request: Request, limit: int) -> tuple[str, bytes, list[tuple[st
     return "", b"", []
 
 
-def _options(fields: list[tuple[str, str]]) -> Options:
+def _options(fields: list[tuple[str, str]], kind: type[Kind]) -> Kind:
     """A form sends its empty boxes too, and they count as left out."""
     given = {name: value for name, value in fields if value}
     labels = [value for name, value in fields if name == "labels" and value]
-    if unknown := given.keys() - Options.model_fields.keys():
-        raise HTTPException(422, f"there is no option {min(unknown)!r}; there are: {', '.join(Options.model_fields)}")
+    if unknown := given.keys() - kind.model_fields.keys():
+        raise HTTPException(422, f"there is no option {min(unknown)!r}; there are: {', '.join(kind.model_fields)}")
     try:
-        return Options.model_validate(given | {"labels": labels or None})
+        return kind.model_validate(given | {"labels": labels or None})
     except ValidationError as error:
         raise HTTPException(422, "; ".join(f"{each['loc'][0]}: {each['msg']}" for each in error.errors()[:5])) from None
 
