@@ -38,7 +38,7 @@ def test_a_box_lands_on_its_pixels_and_comes_back(scene):
     window = window_of(crop, height, width)
 
     in_view = boxes_to_view(box, window)
-    torch.testing.assert_close(in_view[0], extent(view[0, 0] > 127), atol=1.01 / SIZE, rtol=0)
+    torch.testing.assert_close(in_view[0], extent(view[0, 0] > view.max() / 2), atol=1.01 / SIZE, rtol=0)
     torch.testing.assert_close(boxes_to_picture(in_view, window), box, atol=1e-5, rtol=0)
 
 

@@ -68,7 +68,9 @@ class Looks:
     def __init__(self, method: Fast, labels: LabelSet) -> None:
         self._method, self._labels, self._text = method, labels, labels.best_text
         self._adviser = labels.second or labels
-        self._adviser_text, self._tuning = self._adviser.best_text, self._adviser.tuning
+        self._adviser_text = self._adviser.best_text
+        if method.damping:
+            _ = self._adviser.tuning  # a prompt that cannot be tuned is refused now, and not at the first close call
         self._looks_again = labels.second is not None or not labels.is_half_a_pair
         self._glances = method.glance > 0 and len(labels) <= _MOST_LABELS_FOR_A_GLANCE and not labels.asks_presence
 
@@ -126,7 +128,7 @@ class Looks:
         contest = view_logits.gather(2, contenders[:, None].expand(-1, count, -1))  # [B, N, K]
         _, by_logits, _ = self._labels.device.kernels.loss_gradient(contest, Loss(keep=count, kl=method.kl), None)
         by_logits -= method.attraction / count * contest.softmax(-1)  # of the views' mean log-sum-exp
-        change = self._tuning.contest(contenders.shape[1], AdamW(method.lr))(views, contenders, by_logits)
+        change = self._adviser.tuning.contest(contenders.shape[1], AdamW(method.lr))(views, contenders, by_logits)
         return logits.scatter_add(1, contenders, weight * (change - change.mean(1, keepdim=True)))
 
 
