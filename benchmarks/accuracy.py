@@ -2,39 +2,33 @@
 
     TPT_FAST_DATA=... python -m benchmarks.accuracy STUDY
 
-A run goes on from its records, which are kept in the cache. Times are only meaningful on an idle machine.
+A run goes on from its records, which are kept in the cache.
 """
 
 import argparse
 from typing import Any, NamedTuple
 
-from benchmarks.data import SETS, evaluate, load_set, save_report, summarise
+from benchmarks.data import SETS, contrast, evaluate, load_set, save_report, summarise
+from benchmarks.features import HALF_2
+from tpt_fast.models.source import DEFAULT_PAIR, PAPERS_MODEL
 
 
 class Study(NamedTuple):
+    model: str
     methods: tuple[str, ...]
-    sets: tuple[str, ...] = SETS
-    limit: int | None = None
-    timed: bool = True
+    pictures: slice
+    contrasts: tuple[tuple[str, str], ...] = ()
 
 
-OTHERS = ("average", "zero", "mta", "tpt", "tpt-kl", "tpt-vote", "c-tpt")
+FEW = slice(40)  # 64 views of more would take hours
+UNTUNED, ALONE, EXACT = "fast:damping=0", "fast:margin=0", "fast:int8=false"
 
 STUDIES = {
-    "fast": Study(("ensemble", "fast:damping=0", "fast")),
-    "all": Study(("ensemble", "fast", *OTHERS), limit=40, timed=False),
-    "times": Study(OTHERS, sets=("flowers102",), limit=4),
-    "shortcuts": Study(
-        (
-            "fast:margin=100,contenders=102,int8=false",
-            "fast:margin=100,int8=false",
-            "fast:int8=false",
-            "fast",
-            "fast:attraction=0",
-        ),
-        sets=("flowers102",),
-        limit=40,
+    "default": Study(
+        DEFAULT_PAIR, ("fast", ALONE, UNTUNED, EXACT), HALF_2, ((UNTUNED, ALONE), ("fast", UNTUNED), ("fast", EXACT))
     ),
+    "few": Study(DEFAULT_PAIR, ("fast",), FEW),
+    "papers": Study(PAPERS_MODEL, ("ensemble", "average", "zero", "mta", "tpt", "tpt-kl", "tpt-vote", "c-tpt"), FEW),
 }
 
 
@@ -43,13 +37,11 @@ def main() -> None:
     parser.add_argument("study", choices=STUDIES)
     name = parser.parse_args().study
     study, records = STUDIES[name], {}
-    for each in study.sets:
+    for each in SETS:
         labels, samples = load_set(each)
-        records[each] = evaluate(each, samples[: study.limit], labels, study.methods)
-    parts = {"all": slice(None)} | ({} if study.limit else {"half 1": slice(0, None, 2), "half 2": slice(1, None, 2)})
-    report: dict[str, Any] = {"model": "ViT-B-16"}
-    for part, chosen in parts.items():
-        report[part] = summarise(part, records, chosen, timed=study.timed)
+        records[each] = evaluate(each, samples[study.pictures], labels, study.methods, model=study.model)
+    report: dict[str, Any] = {"model": study.model, "all": summarise(name, records)}
+    report |= {f"{new} over {old}": contrast(records, new, old) for new, old in study.contrasts}
     save_report(f"accuracy-{name}", report)
 
 

@@ -45,17 +45,26 @@ def evaluate(
     return records
 
 
-def summarise(
-    title: str, records: dict[str, ByMethod], part: slice = slice(None), timed: bool = False
-) -> dict[str, Any]:
+def summarise(title: str, records: dict[str, ByMethod]) -> dict[str, Any]:
     """Each method's figures on each set, and their means, in which each set counts the same."""
-    report = {method: _summary(records, method, part, timed) for method in next(iter(records.values()))}
+    report = {method: _summary(records, method) for method in next(iter(records.values()))}
     for method, row in report.items():
         figures = "{top1:.1f}, {gain:+.2f} ± {gain_error:.2f}, ECE {calibration_error:.1f}".format_map(row)
         print(
             f"{title}, {method}:", *(f"{each['top1']:.1f}" for each in row["sets"].values()), "|", figures, flush=True
         )
     return report
+
+
+def contrast(records: dict[str, ByMethod], new: str, old: str) -> dict[str, float]:
+    """The mean gain over the sets with its 95% interval, and the per cent of all answers that differ."""
+    rows = [metrics.summarise(by[new], by[old]) for by in records.values()]
+    changed = [a["index"] != b["index"] for by in records.values() for a, b in zip(by[new], by[old], strict=True)]
+    return {
+        "gain": float(np.mean([row["gain"] for row in rows])),
+        "gain_error": math.hypot(*(row["gain_high"] - row["gain"] for row in rows)) / len(rows),
+        "changed": 100 * float(np.mean(changed)),
+    }
 
 
 def save_report(name: str, report: dict[str, Any]) -> None:
@@ -70,19 +79,14 @@ def earlier_report(name: str) -> dict[str, Any]:
     return json.loads(path.read_text()) if path.exists() else {}
 
 
-def _summary(records: dict[str, ByMethod], method: str, part: slice, timed: bool) -> dict[str, Any]:
-    sets = {name: metrics.summarise(by[method][part], by[run.BASELINE][part]) for name, by in records.items()}
-    pooled, first = (
-        [record for by in records.values() for record in by[each][part]]
-        for each in (method, list(next(iter(records.values())))[1])
-    )
-    means = ("top1", "gain", "calibration_error", "tuned", "views", *["ms"] * timed)
-    kept = ("images", "gain_low", "gain_high", "disagreement", *means)
+def _summary(records: dict[str, ByMethod], method: str) -> dict[str, Any]:
+    sets = {name: metrics.summarise(by[method], by[run.BASELINE]) for name, by in records.items()}
+    pooled = [record for by in records.values() for record in by[method]]
+    means = ("top1", "calibration_error", "tuned", "views")
+    kept = ("images", "gain", "gain_low", "gain_high", "disagreement", *means)
     return {
         **{field: float(np.mean([row[field] for row in sets.values()])) for field in means},
-        "gain_error": math.hypot(*(row["gain_high"] - row["gain"] for row in sets.values())) / len(sets),
+        **contrast(records, method, run.BASELINE),
         "pooled_calibration_error": 100 * metrics.calibration_error(pooled),
-        "changed_from_first_method": 100
-        * float(np.mean([a["index"] != b["index"] for a, b in zip(pooled, first, strict=True)])),
         "sets": {name: {field: row[field] for field in kept} for name, row in sets.items()},
     }

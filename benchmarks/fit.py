@@ -20,10 +20,10 @@ from tpt_fast.models.traits import TRAITS_FILE, Settling
 
 MODELS = {"siglip2": ("ViT-B-16-SigLIP2", "ViT-B-16"), "siglip": ("ViT-B-16-SigLIP",), "clip": ("ViT-B-16",)}
 START = Settling(0.4, 1.5, 5.0, 1.0, 0.1, 4.0, 2.0, 0.2)
-STEPS = 150
+STEPS = 60
 
-Half = tuple[Tensor, Tensor, Tensor, Tensor]
-"""The first model's features and logits, `fast`'s logits without its step, and the truth."""
+Half = tuple[Tensor, Tensor, Tensor]
+"""The first model's features, `fast`'s logits without its step, and the truth."""
 
 
 def half_of(name: str, models: tuple[str, ...]) -> Half:
@@ -32,13 +32,14 @@ def half_of(name: str, models: tuple[str, ...]) -> Half:
     answers = torch.where(
         (best - second < method.margin)[:, None], first.logits.lerp(last.logits, method.opinion), first.logits
     )
-    return first.features[HALF_1], first.logits[HALF_1], answers[HALF_1], first.truth[HALF_1]
+    return first.features[HALF_1], answers[HALF_1], first.truth[HALF_1]
 
 
 def pasts(truth: Tensor, rng: random.Random) -> Iterator[list[int]]:
     """What a stream may have seen: pictures of all classes, of three, and of some that came one after another."""
     places, classes = range(len(truth)), truth.unique().tolist()
-    yield rng.sample(places, rng.randint(8, min(len(truth), 384)))
+    for _ in range(5):  # the usual case
+        yield rng.sample(places, rng.randint(8, min(len(truth), 384)))
     for count in (3, rng.randint(1, len(classes))):
         present = rng.sample(classes, count)
         members = [place for place, label in enumerate(truth.tolist()) if label in present]
@@ -47,7 +48,7 @@ def pasts(truth: Tensor, rng: random.Random) -> Iterator[list[int]]:
 
 def fit_confidence(halves: list[Half]) -> float:
     def loss(confidence: float) -> float:
-        return sum(float(F.cross_entropy(confidence * answers, truth)) for _, _, answers, truth in halves)
+        return sum(float(F.cross_entropy(confidence * answers, truth)) for _, answers, truth in halves)
 
     return min((step / 100 for step in range(50, 151)), key=loss)
 
@@ -58,12 +59,12 @@ def fit_settling(halves: list[Half]) -> tuple[Settling, float]:
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, STEPS)
     for _ in range(STEPS):
         optimiser.zero_grad()
-        for features, logits, answers, truth in halves:
+        for features, logits, truth in halves:
             for past in pasts(truth, rng):
                 *constants, confidence = logs.exp()
                 centred = logits[past] - logits[past].mean(1, keepdim=True)
-                change = settle(features[past], centred, len(past), Settling(*constants)) - centred
-                F.cross_entropy(confidence * (answers[past] + change), truth[past]).backward()
+                settled = settle(features[past], centred, len(past), Settling(*constants))
+                F.cross_entropy(confidence * settled, truth[past]).backward()
         logs.grad.nan_to_num_()  # type: ignore[union-attr]
         optimiser.step()
         schedule.step()

@@ -11,13 +11,14 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from benchmarks.data import SETS, ByMethod, evaluate, load_set, save_report, summarise
+from benchmarks.data import SETS, ByMethod, contrast, evaluate, load_set, save_report, summarise
 from tpt_fast import Classifier
 from tpt_fast.evaluate.dataset import Sample
 from tpt_fast.evaluate.orders import arrange
 from tpt_fast.jobs.feature_cache import FeatureCache
 from tpt_fast.methods import Ist
 from tpt_fast.methods.propagation.label_queue import LabelQueue
+from tpt_fast.models.source import DEFAULT_PAIR
 from tpt_fast.pipeline.runtime import load_engine
 from tpt_fast.vision.decode import read
 
@@ -54,18 +55,25 @@ def in_orders(
         ]
         return {method: [record for run in runs for record in run[method]] for method in runs[0]}
 
-    return {order: summarise(order, {name: records(name, order) for name in sets}) for order in limits}
+    return {order: compared(order, {name: records(name, order) for name in sets}, methods) for order in limits}
+
+
+def compared(title: str, records: dict[str, ByMethod], methods: tuple[str, ...]) -> dict[str, Any]:
+    return summarise(title, records) | {"first over last": contrast(records, methods[0], methods[-1])}
 
 
 def online() -> dict[str, Any]:
-    methods = "online", "tda", "tda:templates=true", "fast"
-    report = in_orders({"shuffled": 400, "few-classes": 200, "by-class": 200, "repeated": 100}, SETS, methods)
+    methods = "online", "tda", "fast"
+    limits = {"shuffled": 400, "few-classes": 200, "by-class": 200, "repeated": 100}
+    report = in_orders(limits, SETS, methods, model=DEFAULT_PAIR)
     after = {}
     for pair in SWITCHES:
         (first_labels, first), (second_labels, second) = map(load_set, pair)
         stream = [sample._replace(scored=False) for sample in first[1::2][:200]] + second[1::2][:200]
-        after[" to ".join(pair)] = evaluate("switches", stream, [*first_labels, *second_labels], methods)
-    return {"model": "ViT-B-16", **report, "switch": summarise("switch", after)}
+        after[" to ".join(pair)] = evaluate(
+            "switches", stream, [*first_labels, *second_labels], methods, model=DEFAULT_PAIR
+        )
+    return {"model": DEFAULT_PAIR, **report, "switch": compared("switch", after, methods)}
 
 
 def ist() -> dict[str, Any]:

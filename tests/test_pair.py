@@ -86,12 +86,22 @@ def test_clear_calls_take_one_model_and_close_ones_both(default, photos):
     assert np.abs(tuned.logits - asked.logits).max() > 0.02
 
 
-def test_an_answer_depends_on_neither_order_nor_batch(default, photos):
-    classifier = default.with_labels(CLOSE, "fast:doubt=9")
+def test_a_glance_settles_nothing_where_no_label_is_really_seen(default, photos):
+    glance = default._pictures([default._read(photos["rocket"], "rgb", None)]).glances()[0]
+    unrelated = default.with_labels(["lighthouse", "goldfish"])
+    logits = unrelated.label_set.logits(glance, unrelated.label_set.best_text)
+    assert logits[0] - logits[1] > 3
+    assert not unrelated.classify(photos["rocket"]).glanced
+
+
+@pytest.mark.parametrize("damping, rounding", [(0, 1e-3), (0.5, 0.05)])  # a step in bf16 magnifies the last bits
+def test_an_answer_depends_on_neither_order_nor_batch(default, photos, damping, rounding):
+    classifier = default.with_labels(CLOSE, f"fast:doubt=9,damping={damping}")
     pictures = [*photos.values(), np.array(Image.open(photos["cat"]).resize((64, 48)))]
     alone, batched = list(map(classifier.classify, pictures)), list(classifier.classify_many(pictures[::-1]))[::-1]
-    assert {each.glanced for each in alone} == {each.tuned for each in alone} == {False, True}
-    np.testing.assert_allclose([each.logits for each in batched], [each.logits for each in alone], atol=1e-3)
+    assert ({each.glanced for each in alone}, any(each.tuned for each in alone)) == ({False, True}, damping > 0)
+    assert [(p.label, p.glanced, p.tuned) for p in batched] == [(p.label, p.glanced, p.tuned) for p in alone]
+    np.testing.assert_allclose([each.logits for each in batched], [each.logits for each in alone], atol=rounding)
 
 
 @pytest.mark.parametrize(
@@ -127,4 +137,5 @@ def test_a_bundle_holds_the_pair(default, photos, tmp_path, monkeypatch):
     monkeypatch.setattr("tpt_fast.labels.features.stored_features", None)
     loaded = Classifier.load(tmp_path / "bundle", device="cpu")
     np.testing.assert_array_equal(*(each.classify(photos["cat"]).logits for each in (loaded, original)))
+    monkeypatch.undo()
     assert loaded.with_method("ensemble").models == (CLIP,)

@@ -13,7 +13,8 @@ from tpt_fast import Classifier, Label
 from tpt_fast.bench.plain import PlainTpt
 from tpt_fast.errors import ImageError, StateError
 from tpt_fast.methods import Online, Tpt, parse_method
-from tpt_fast.storage.state_file import Identity, read_state
+from tpt_fast.pipeline.lessons import split_tensors
+from tpt_fast.storage.state_file import Identity, read_state, write_state
 
 METHODS = ["online:int8=false,memory=6,duplicate=1", "ist:queue=20,views=4,neighbours=9", "tda"]
 PICTURES = [blotches(seed) for seed in range(14)]
@@ -136,6 +137,34 @@ def test_states_of_format_1_still_open(tiny_engine, name):
     assert len(restored) == len(rebuilt) > 0
     following = FixedViews(seeded_randn(3, 9, 32, seed=1))
     torch.testing.assert_close(restored(following).logits, rebuilt(following).logits, atol=0.02, rtol=0)
+
+
+def test_online_remembers_the_second_model_s_opinions_for_that_model_alone(tiny_siglip, tiny_model, tmp_path):
+    def stream(second):
+        return Classifier(LABELS, f"{tiny_siglip}+{second}", "online:duplicate=1,margin=99,int8=false").stream()
+
+    saved, restored, without, other = *(stream(tiny_model) for _ in range(3)), stream(tiny_siglip)
+    logits(saved, PICTURES[:6])
+    saved.save(tmp_path / "state")
+    identity, tensors = read_state(tmp_path / "state")
+    write_state(tmp_path / "bare", identity, {"features": tensors["features"]})
+    for each, name in ((restored, "state"), (without, "bare"), (other, "state")):
+        each.restore(tmp_path / name)
+    expected = logits(saved, PICTURES[6:7])
+    np.testing.assert_allclose(logits(restored, PICTURES[6:7]), expected, atol=1e-4)
+    assert np.abs(logits(without, PICTURES[6:7]) - expected).max() > 1e-2
+    assert other.remembered == 6
+
+
+def test_a_state_of_format_2_still_opens():
+    identity, tensors = read_state(ROOT / "tests/stored/online-2.state")
+    lessons, memory = split_tensors(tensors)
+    assert (identity.method, identity.fit, identity.model_name) == ("online", "whole", "ViT-B-16-SigLIP2+ViT-B-16")
+    assert [each.label for each in lessons] == ["dog", None]
+    stream = Classifier(["cat", "dog", "bird"], method="online", device="cpu").stream()
+    stream.restore(ROOT / "tests/stored/online-2.state")
+    assert stream.remembered == len(memory["features"]) > 0
+    assert [stream.classify(picture).label for picture in PICTURES[:2]] == ["dog", None]
 
 
 def test_ist_takes_the_step_that_autograd_takes(engine, photos):

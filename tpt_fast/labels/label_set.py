@@ -53,12 +53,20 @@ class LabelSet:
         return self.wording.reader.tower.device
 
     @property
+    def model_key(self) -> str:
+        return self.wording.reader.files.source.key
+
+    @property
     def traits(self) -> Traits:
         return traits_of(self.wording.reader.files.manifest.family)
 
     @property
     def logit_scale(self) -> float:
         return self.wording.reader.files.manifest.logit_scale
+
+    @property
+    def logit_bias(self) -> float:
+        return self.wording.reader.files.manifest.logit_bias
 
     @property
     def tuning(self) -> Tuning:
@@ -117,8 +125,7 @@ class LabelSet:
         """Under the labels' own wording, which may raise or lower all logits."""
         if self.templates not in self._work.backgrounds:
             text = self.features.of_words(VOCABULARY, self.wordings(self.templates), "background")
-            bias = self.wording.reader.files.manifest.logit_bias
-            self._work.backgrounds[self.templates] = Background(self.logit_scale * text, bias)
+            self._work.backgrounds[self.templates] = Background(self.logit_scale * text, self.logit_bias)
         return self._work.backgrounds[self.templates]
 
     @property

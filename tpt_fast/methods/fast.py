@@ -7,6 +7,7 @@
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,6 +19,7 @@ from tpt_fast.vision.pictures import Pictures
 from tpt_fast_kernels.specs import AdamW, Loss
 
 _MOST_LABELS_FOR_A_GLANCE = 32  # among more, it settles too few pictures to pay for itself
+_FAINTEST_GLANCE = -7.0  # a logit with SigLIP's bias. Under it no label is really seen, and a small thing may be missed
 _WIDER_WITH_EXAMPLES = 2.5  # where most labels have some: a second model gains more from examples than from words
 
 
@@ -64,6 +66,12 @@ class Fast(Method):
         return Looks(self, labels)
 
 
+class Looked(NamedTuple):
+    evidence: Evidence
+    opinions: dict[int, Tensor]
+    """By place: the second model's unit feature of each picture that it was asked about."""
+
+
 class Looks:
     def __init__(self, method: Fast, labels: LabelSet) -> None:
         self._method, self._labels, self._text = method, labels, labels.best_text
@@ -77,50 +85,58 @@ class Looks:
     def __call__(self, pictures: Pictures) -> Evidence:
         settled = self._settled_at_a_glance(pictures) if self._glances and self._labels.examples is None else {}
         if not settled:
-            return self.from_clean(pictures, pictures.features()[:, 0])
+            return self.from_clean(pictures, pictures.features()[:, 0]).evidence
         rest = [place for place in range(len(pictures)) if place not in settled]
         seen = settled | dict(zip(rest, pictures.subset(rest).features()[:, 0] if rest else (), strict=True))
-        evidence = self.from_clean(pictures, torch.stack([seen[place] for place in range(len(pictures))]))
+        evidence, _ = self.from_clean(pictures, torch.stack([seen[place] for place in range(len(pictures))]))
         return evidence._replace(
             efforts=[each._replace(glanced=n in settled) for n, each in enumerate(evidence.efforts)]
         )
 
-    def from_clean(self, pictures: Pictures, clean: Tensor) -> Evidence:
+    def from_clean(self, pictures: Pictures, clean: Tensor) -> Looked:
         """`clean` [B, E] holds the pictures' view 0."""
-        logits, efforts = self._labels.logits(clean, self._text), [Effort()] * len(clean)
-        examples = self._labels.examples
-        is_wider = self._labels.second and examples is not None and 2 * len(examples.columns) >= len(self._labels)
-        margin = self._method.margin * (_WIDER_WITH_EXAMPLES if is_wider else 1)
-        if self._looks_again and (close := _nearer_than(logits, margin)):
+        logits, efforts, opinions = self._labels.logits(clean, self._text), [Effort()] * len(clean), {}
+        if self._looks_again and (close := _nearer_than(logits, self._margin)):
             rows = torch.tensor(close, device=logits.device)
-            logits[rows], tuned, effort = self._look_again(pictures.subset(close), clean[rows], logits[rows])
+            views, effort = self._more_views(pictures.subset(close), clean[rows])
+            logits[rows], tuned = self._revised(views, logits[rows])
             for row, place in enumerate(close):
                 efforts[place] = effort._replace(tuned=row in tuned)
-        return Evidence(logits, self._labels.traits.confidence * logits, clean, self._text, efforts)
+            opinions = dict(zip(close, views[:, 0], strict=True)) if self._labels.second else {}
+        return Looked(Evidence(logits, self._labels.traits.confidence * logits, clean, self._text, efforts), opinions)
+
+    @property
+    def _margin(self) -> float:
+        labels, examples = self._labels, self._labels.examples  # a lesson may change them at any time
+        is_wider = labels.second and examples is not None and 2 * len(examples.columns) >= len(labels)
+        return self._method.margin * (_WIDER_WITH_EXAMPLES if is_wider else 1)
 
     def _settled_at_a_glance(self, pictures: Pictures) -> dict[int, Tensor]:
         if not (glances := pictures.glances()):
             return {}
         logits = self._labels.logits(torch.stack(list(glances.values())), self._text)
-        unsure = _nearer_than(logits, max(self._method.glance, self._method.margin))
+        lead = max(self._method.glance, self._method.margin)
+        unsure = _nearer_than(logits.clamp(min=_FAINTEST_GLANCE - self._labels.logit_bias - lead), lead)
         return {place: feature for row, (place, feature) in enumerate(glances.items()) if row not in unsure}
 
-    def _look_again(self, pictures: Pictures, clean: Tensor, first: Tensor) -> tuple[Tensor, list[int], Effort]:
-        """The revised logits, the rows that were tuned, and what it took."""
+    def _more_views(self, pictures: Pictures, clean: Tensor) -> tuple[Tensor, Effort]:
+        """[B, N, E], in the adviser's eyes."""
+        if self._labels.second:
+            return pictures.second().features(), Effort(views=2, models=2)
+        extra = pictures.features(self._method.view_plan, clean=False)
+        views = torch.cat([clean[:, None], extra], dim=1) if extra.numel() else clean[:, None]
+        return views, Effort(views=views.shape[1])
+
+    def _revised(self, views: Tensor, first: Tensor) -> tuple[Tensor, list[int]]:
+        """The logits, and the rows that were tuned."""
         method = self._method
-        if self._labels.second is None:
-            extra = pictures.features(method.view_plan, clean=False)
-            views = torch.cat([clean[:, None], extra], dim=1) if extra.numel() else clean[:, None]
-            share, undecided, effort = 1.0, method.margin, Effort(views=views.shape[1])
-        else:
-            views = pictures.second().features()
-            share, undecided, effort = method.opinion, method.doubt * method.margin, Effort(views=2, models=2)
+        share, doubt = (method.opinion, method.doubt) if self._labels.second else (1.0, 1.0)
         view_logits = self._adviser.logits(views, self._adviser_text)  # [B, N, C]
         logits = first.lerp(view_logits.mean(1), share)
-        if tuned := _nearer_than(logits, undecided) if method.damping else []:
+        if tuned := _nearer_than(logits, doubt * method.margin) if method.damping else []:
             rows = torch.tensor(tuned, device=logits.device)
             logits[rows] = self._stepped(views[rows], view_logits[rows], logits[rows], share * method.damping)
-        return logits, tuned, effort
+        return logits, tuned
 
     def _stepped(self, views: Tensor, view_logits: Tensor, logits: Tensor, weight: float) -> Tensor:
         method, count = self._method, views.shape[1]

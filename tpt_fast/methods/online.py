@@ -47,6 +47,9 @@ class _Past(Memory):
     def __init__(self, method: Online, labels: LabelSet, text: Tensor) -> None:
         self._method, self._labels, self._text = method, labels, text
         self._features = text.new_empty(method.memory, text.shape[1])
+        second_width = labels.second.best_text.shape[1] if labels.second else 0
+        self._opinions = text.new_empty(method.memory, second_width)  # zero where the second model was not asked
+        self._opinions_name = f"opinions.{labels.second.model_key}" if labels.second else "opinions"
         self._last_seen = text.new_empty(method.memory, dtype=torch.long)
         self._count = self._clock = 0
         self._looks = Looks(method, labels)
@@ -54,33 +57,44 @@ class _Past(Memory):
     def __call__(self, pictures: Pictures) -> Evidence:
         clean = pictures.features()[:, 0]
         check_finite(clean)
-        alone = self._looks.from_clean(pictures, clean)
-        logits = alone.logits + torch.stack([self._correct_and_remember(feature) for feature in clean])
+        alone, opinions = self._looks.from_clean(pictures, clean)
+        unasked = self._opinions.new_zeros(self._opinions.shape[1])
+        changes = [self._correct_and_remember(each, opinions.get(place, unasked)) for place, each in enumerate(clean)]
+        logits = alone.logits + torch.stack(changes)
         return alone._replace(logits=logits, calibrated=self._labels.traits.stream_confidence * logits)
 
-    def _correct_and_remember(self, feature: Tensor) -> Tensor:
+    def _correct_and_remember(self, feature: Tensor, opinion: Tensor) -> Tensor:
         likeness = self._features[: self._count] @ feature
         # Copies of the picture are no second opinion.
         recent, similar = self._witnesses((likeness < self._method.duplicate).nonzero()[:, 0], likeness)
-        features = torch.cat([feature[None], self._features[recent], self._features[similar]])
-        self._remember(feature, likeness)
+        slots = torch.cat([recent, similar])
+        features = torch.cat([feature[None], self._features[slots]])
+        opinions = torch.cat([opinion[None], self._opinions[slots]])
+        self._remember(feature, opinion, likeness)
         if not len(recent):
             return feature.new_zeros(len(self._text))
-        logits = self._labels.logits(features, self._text)
-        change = correction(features, logits, 1 + len(recent), self._labels.traits.settling)
+        change = correction(features, self._logits(features, opinions), 1 + len(recent), self._labels.traits.settling)
         return change - change.mean()
+
+    def _logits(self, features: Tensor, opinions: Tensor) -> Tensor:
+        """As `fast` gives them before any step."""
+        logits = self._labels.logits(features, self._text)
+        if second := self._labels.second:
+            asked = opinions.any(1).nonzero()[:, 0]
+            logits[asked] = logits[asked].lerp(second.logits(opinions[asked], second.best_text), self._method.opinion)
+        return logits
 
     def _witnesses(self, slots: Tensor, likeness: Tensor) -> tuple[Tensor, Tensor]:
         newest_first = slots[self._last_seen[slots].argsort(descending=True)]
         recent, older = newest_first[: self._method.recent], newest_first[self._method.recent :]
         return recent, older[likeness[older].topk(min(self._method.similar, len(older))).indices]
 
-    def _remember(self, feature: Tensor, likeness: Tensor) -> None:
+    def _remember(self, feature: Tensor, opinion: Tensor, likeness: Tensor) -> None:
         if self._count and likeness.max() >= self._method.duplicate:
             slot = int(likeness.argmax())  # its feature stays, or a slow drift would only ever fill one slot
         else:
             slot = self._count if self._count < len(self._features) else int(self._last_seen.argmin())
-            self._features[slot], self._count = feature, max(self._count, slot + 1)
+            self._features[slot], self._opinions[slot], self._count = feature, opinion, max(self._count, slot + 1)
         self._last_seen[slot] = self._clock
         self._clock += 1
 
@@ -88,10 +102,12 @@ class _Past(Memory):
         return self._count
 
     def state(self) -> dict[str, Tensor]:
-        """The features, the longest unseen first."""
-        return {"features": self._features[self._last_seen[: self._count].argsort()]}
+        """The longest unseen come first."""
+        order = self._last_seen[: self._count].argsort()
+        return {"features": self._features[order], self._opinions_name: self._opinions[order]}
 
     def restore(self, state: Mapping[str, Tensor]) -> None:
         count = self._count = self._clock = len(state["features"])
         check_room("memory", count, len(self._features))
         self._features[:count], self._last_seen[:count] = state["features"], torch.arange(count)
+        self._opinions[:count] = state.get(self._opinions_name, 0)  # another second model's are of no use

@@ -49,7 +49,7 @@ def without(lessons: Lessons, lesson_id: str) -> Lessons:
 
 def shown_by(lessons: Lessons, labels: LabelSet) -> Shown | None:
     """Those whose label is in the list, and that its model saw."""
-    model, columns = labels.wording.reader.files.source.key, _columns(labels) if lessons else {}
+    model, columns = labels.model_key, _columns(labels) if lessons else {}
     seen = [(each.features[model], _column(each.label, columns)) for each in lessons if model in each.features]
     if not (active := [(features, column) for features, column in seen if column is not None]):
         return None
