@@ -27,14 +27,16 @@ class Job(NamedTuple):
     labels: Path
     model: str
     method: str
+    flags: tuple[str, ...]
+    """For the commands."""
 
     @property
     def options(self) -> list[object]:
-        return ["--labels", self.labels, "--model", self.model, "--method", self.method]
+        return ["--labels", self.labels, "--model", self.model, "--method", self.method, *self.flags]
 
 
 def library(job: Job) -> Iterator[Measured]:
-    with Measured([sys.executable, "-c", _SCRIPT, *job]) as process:
+    with Measured([sys.executable, "-c", _SCRIPT, *job[:4]]) as process:
         yield from (process for _ in process.lines())
 
 
@@ -45,7 +47,9 @@ def classify(job: Job) -> Iterator[Measured]:
 
 def evaluate(job: Job) -> Iterator[Measured]:
     records, seen = job.labels.with_name("out") / "records.jsonl", 0
-    with Measured([*TPT_FAST, "eval", job.folder.parent, *job.options, "--out", records.parent]) as process:
+    with Measured(
+        [*TPT_FAST, "eval", job.folder.parent, *job.options, "--no-cache", "--out", records.parent]
+    ) as process:
         for _ in process.running():
             done = records.read_text().count(f'"method": {json.dumps(job.method)}') if records.exists() else 0
             yield from [process] * (done - seen)

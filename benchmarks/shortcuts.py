@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.data import data_folder, save_report
+from benchmarks.data import data_folder, load_set, save_report
 from tpt_fast import Classifier, read_labels
 from tpt_fast.camera import Watch
 from tpt_fast.vision.decode import decode
@@ -19,6 +19,7 @@ THIRDS = {name: (220 * place, 0, 200, 360) for place, name in enumerate(("left",
 CLIPS: list[tuple[str, list[str], dict[str, Any]]] = [
     ("car-detection", ["car seen from above", "stretch of empty asphalt"], {}),
     ("car-detection", ["car", "empty road"], {}),
+    ("car-detection", ["car", "no car"], {}),
     ("bottle-detection", ["water bottle", "empty shelf"], THIRDS),
     ("bottle-detection", ["hand holding a bottle", "bottles on a table"], {}),
     ("solidWhiteRight", ["car", "highway", "city street", "parking lot", "tunnel"], {}),
@@ -56,9 +57,21 @@ def changes(classifier: Classifier, clip: str, regions: dict[str, Any]) -> list[
     return [f"{event.since:.1f} {event.roi or ''}: {event.label}" for event in events if event.kind == "change"]
 
 
+def exact_recipe() -> dict[str, float]:
+    """`tpt-kl` in int8 against fp32, on ten pictures of each of four sets."""
+    rows = []
+    for name in ("flowers102", "pets", "caltech101", "eurosat"):
+        labels, samples = load_set(name)
+        quick, exact = (Classifier(labels, method="tpt-kl", device="cpu", precision=each) for each in ("int8", "fp32"))
+        for sample in samples[:10]:
+            ours, theirs = quick.classify(sample.path), exact.classify(sample.path)
+            rows.append((1, ours.index == theirs.index, ours.label == sample.label, theirs.label == sample.label))
+    return dict(zip(("pictures", "same", "right_in_int8", "right_in_fp32"), np.sum(rows, 0).tolist(), strict=True))
+
+
 def main() -> None:
     quick, exact = (Classifier(["a", "b"], device="cpu", precision=each) for each in ("auto", "fp32"))
-    report = {"photos": photos(quick, exact)}
+    report: dict[str, Any] = {"photos": photos(quick, exact), "tpt-kl": exact_recipe()}
     print(report, flush=True)
     for clip, labels, regions in CLIPS:
         found = {

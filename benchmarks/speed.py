@@ -6,6 +6,8 @@ TPT_FAST_DATA=... python -m benchmarks.speed [JOB ...]
 import json
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 from benchmarks.data import RESULTS, data_folder, earlier_report, load_set
 
@@ -17,15 +19,26 @@ def sample_of(name: str, count: int) -> list[str]:
 
 def jobs() -> dict[str, list[str]]:
     exact = ["--method", "tpt-kl", "--images", "2"]
-    always_tuned = ["--method", "fast:margin=100", "--images", "10"]
     return {
-        "exact-100": [*exact, "--labels", "100", "--compare", "--seconds", "40"],
-        "exact-10": [*exact, "--labels", "10"],
+        "exact-100": [*exact, "--labels", "100", "--compare", "--seconds", "0"],
+        "exact-100-int8": [*exact, "--labels", "100", "--precision", "int8"],
         "exact-1000": [*exact, "--labels", "1000", "--compare"],
-        "fast-flowers102": [*sample_of("flowers102", 150), "--compare", "--seconds", "45"],
+        "fast-flowers102": [*sample_of("flowers102", 100), "--compare", "--seconds", "20"],
+        "fast-flowers102-busy": sample_of("flowers102", 100),
+        "fast-flowers102-fp32": [*sample_of("flowers102", 100), "--precision", "fp32"],
         "fast-imagenet": sample_of("imagenet", 60),
-        "fast-tuned-100": [*always_tuned, "--labels", "100"],
+        "fast-tuned-100": ["--method", "fast:margin=100", "--images", "20", "--labels", "100"],
     }
+
+
+@contextmanager
+def busy_neighbour() -> Iterator[None]:
+    """A process that keeps one core busy."""
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as process:
+        try:
+            yield
+        finally:
+            process.kill()
 
 
 def main() -> None:
@@ -33,7 +46,8 @@ def main() -> None:
     reports = earlier_report("cpu")
     for name in sys.argv[1:] or known:
         command = [sys.executable, "-m", "tpt_fast", "bench", "--device", "cpu", "--format", "jsonl", *known[name]]
-        output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+        with busy_neighbour() if name.endswith("busy") else nullcontext():
+            output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
         reports[name] = json.loads(output, parse_float=lambda number: round(float(number), 3))
         print(name, reports[name], flush=True)
         path.write_text(json.dumps(reports, indent=1) + "\n")

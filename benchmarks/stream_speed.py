@@ -22,7 +22,7 @@ from tpt_fast import Classifier
 from tpt_fast.methods import Online
 from tpt_fast.methods.propagation.label_queue import LabelQueue, Plca
 
-ENTRIES, WIDTH, CLASSES, NEW_VIEWS = 10_000, 512, 100, 512
+ENTRIES, WIDTH, CLASSES, NEW_VIEWS = 10_000, 768, 100, 512
 
 
 @dataclass
@@ -42,7 +42,7 @@ def seconds(function: Callable[[], object]) -> float:
 
 
 def clustered(count: int, centres: Tensor) -> tuple[Tensor, Tensor]:
-    """Made-up features around 100 classes, about as long as CLIP's, and noisy probabilities."""
+    """Made-up features around 100 classes, and noisy probabilities."""
     truth = torch.randint(CLASSES, (count,))
     features = 0.25 * centres[truth] + 0.35 * torch.randn(count, WIDTH)
     return features, (4 * torch.eye(CLASSES)[truth] + 2 * torch.randn(count, CLASSES)).softmax(1)
