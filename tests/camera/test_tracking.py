@@ -10,9 +10,7 @@ from tpt_fast.camera.tracking import Confirmation, Stillness
 
 def answer(index, score=0.99):
     scores = np.where(np.arange(3) == index, score, 1 - score)
-    return SimpleNamespace(
-        label="abc"[index], index=index, score=score, scores=scores, top=lambda _: [("", score), ("", 1 - score)]
-    )
+    return SimpleNamespace(labels="abc", label="abc"[index], index=index, score=score, scores=scores)
 
 
 def changes(pictures, last=None, interval=0.01):
