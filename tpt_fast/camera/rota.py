@@ -67,6 +67,7 @@ class Rota:
     def __init__(self) -> None:
         self.cameras: dict[str, Camera] = {}
         self.is_stopped = False
+        self.last_turn = time.monotonic()
         self._chores = deque[Callable[[], object]]()
 
     def between_frames(self, chore: Callable[[], object]) -> None:
@@ -95,7 +96,7 @@ class Rota:
             for name in list(self.cameras):
                 if self.is_stopped:
                     return
-                camera = self.cameras.get(name)
+                camera, self.last_turn = self.cameras.get(name), time.monotonic()
                 taken = camera and camera.feed.take()
                 while self._chores:  # only now, as the caller's own frames may be long in coming
                     self._chores.popleft()()

@@ -1,30 +1,25 @@
 """One source under one set of labels: its frames in, its events out."""
 
-import logging
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from tpt_fast.camera.events import Event
 from tpt_fast.camera.feeds import Arrival, Boxes
+from tpt_fast.camera.keeping import KeptStream
 from tpt_fast.camera.settings import Viewpoint
 from tpt_fast.camera.sight import Sight
-from tpt_fast.camera.states import state_path
 from tpt_fast.camera.tracking import Confirmation, Stillness
 from tpt_fast.classifier import Classifier
-from tpt_fast.errors import DamagedStateError, ImageError, SettingsError, StateError
+from tpt_fast.errors import ImageError, SettingsError
+from tpt_fast.pipeline.lessons import Lessons
 from tpt_fast.prediction import Prediction
-from tpt_fast.storage.files import file_stem
-from tpt_fast.stream import Stream
 from tpt_fast.vision.decode import Picture
-from tpt_fast.vision.regions import Region, check_region, cut
+from tpt_fast.vision.regions import check_region, cut
 
 _FORGET_BOX_FRAMES = 100
 _FROZEN_TIMEOUTS = 3  # a camera may repeat a still scene exactly until its next key frame
 _BOXES = "boxes"
-
-_log = logging.getLogger("tpt_fast")
 
 
 @dataclass
@@ -32,6 +27,7 @@ class _Track:
     stillness: Stillness
     confirmation: Confirmation
     answer: Prediction | None = None
+    lessons: Lessons = ()  # those under which it was given
     last_frame: int = 0
     failing: bool = False
     blind_times: list[float] = field(default_factory=list)  # of the frames in a row that showed nothing
@@ -46,11 +42,7 @@ class Scene:
 
     def __init__(self, viewpoint: Viewpoint, classifier: Classifier, before: "Scene | None" = None) -> None:
         self.viewpoint, self.classifier = viewpoint, classifier
-        self.streams: dict[str | None, Stream] = {}
-        """By region. The whole frame's is under None."""
         self._rules = rules = viewpoint.rules
-        self._paths: dict[Stream, Path] = {}
-        self._unsaved: set[Stream] = set()
         self._tracks: dict[str | None, _Track] = {}
         self._box_tracks: dict[str | None, _Track] = {}
         self._sight = Sight(rules.min_detail, _FROZEN_TIMEOUTS * viewpoint.intake.timeout)
@@ -60,8 +52,20 @@ class Scene:
         if before:
             before.save()
             self._go_on_from(before)
-        self.streams |= {n: self._open_stream(n, box) for n, box in viewpoint.boxes.items() if n not in self.streams}
-        self._box_stream = self._open_stream(_BOXES, None)
+        earlier = before.kept if before else {}
+        same = {name: earlier[name] for name in self._same_regions(before)}
+        self.kept: Mapping[str | None, KeptStream] = {
+            name: same.get(name) or KeptStream(viewpoint, name, box, classifier, earlier.get(name))
+            for name, box in viewpoint.boxes.items()
+        }
+        """By region. The whole frame's is under None."""
+        self.kept_for_boxes: KeptStream = KeptStream(
+            viewpoint, _BOXES, None, classifier, before.kept_for_boxes if before else None
+        )
+
+    @property
+    def all_kept(self) -> tuple[KeptStream, ...]:
+        return *self.kept.values(), self.kept_for_boxes
 
     @property
     def is_undecided(self) -> bool:
@@ -87,54 +91,40 @@ class Scene:
             track.confirmation.interrupt()
             track.blind_times.clear()
 
-    def reconsider(self, region: str | None) -> None:
-        """After its stream was changed from outside: no earlier answer is reused, and it is saved or this raises."""
-        if region in self._tracks:
-            self._tracks[region].answer = None
-        if (stream := self.streams[region]) in self._paths:
-            stream.save(self._paths[stream])
-
     def save(self) -> None:
-        """A full disk is no reason to stop watching."""
-        for stream, path in self._paths.items():
-            try:
-                if stream in self._unsaved and stream.remembered:
-                    stream.save(path)
-                self._unsaved.discard(stream)
-            except (OSError, StateError) as error:
-                _log.warning("A stream's state was not saved: %s", error)
+        for kept in self.all_kept:
+            kept.save()
 
     def _go_on_from(self, before: "Scene") -> None:
         old, new = before.viewpoint, self.viewpoint
         if (old.rules.min_detail, old.intake, old.source) == (new.rules.min_detail, new.intake, new.source):
             self._sight = before._sight
-        if before.classifier is not self.classifier or old.rules.state != new.rules.state:
-            return
-        same = [name for name, box in new.boxes.items() if (name, box) in old.boxes.items()]
-        self.streams = {name: before.streams[name] for name in same}
-        self._paths = {stream: path for stream, path in before._paths.items() if stream in self.streams.values()}
-        self._unsaved = before._unsaved.intersection(self._paths)
         if old.rules == new.rules:
-            self._tracks = {name: track for name, track in before._tracks.items() if name in same}
+            self._tracks = {name: before._tracks[name] for name in self._same_regions(before) if name in before._tracks}
+
+    def _same_regions(self, before: "Scene | None") -> list[str | None]:
+        if not before or before.classifier is not self.classifier or before._rules.state != self._rules.state:
+            return []
+        return [name for name, box in self.viewpoint.boxes.items() if (name, box) in before.viewpoint.boxes.items()]
 
     def _see_regions(self, base: Event, picture: Picture) -> Iterator[Event]:
         for name, box in self.viewpoint.boxes.items():
-            yield from self._follow(replace(base, roi=name, box=box), picture, self.streams[name], self._tracks)
+            yield from self._follow(replace(base, roi=name, box=box), picture, self.kept[name], self._tracks)
 
     def _see_boxes(self, base: Event, picture: Picture, boxes: Boxes) -> Iterator[Event]:
         named = boxes.items() if isinstance(boxes, Mapping) else ((None, box) for box in boxes)
         for name, box in named:
             event = replace(base, roi=None if name is None else str(name), box=box)
             if name is not None:
-                yield from self._follow(event, picture, self._box_stream, self._box_tracks)
+                yield from self._follow(event, picture, self.kept_for_boxes, self._box_tracks)
             else:  # with no past, there is no change to confirm
-                for lone in self._follow(event, picture, self._box_stream, {}):
+                for lone in self._follow(event, picture, self.kept_for_boxes, {}):
                     yield lone if lone.error else replace(lone, kind="frame", confirmed=None, since=None)
         oldest = self._frames - _FORGET_BOX_FRAMES
         self._box_tracks = {name: track for name, track in self._box_tracks.items() if track.last_frame > oldest}
 
     def _follow(
-        self, event: Event, picture: Picture, stream: Stream, tracks: dict[str | None, _Track]
+        self, event: Event, picture: Picture, kept: KeptStream, tracks: dict[str | None, _Track]
     ) -> Iterator[Event]:
         rules = self._rules
         track = tracks.setdefault(event.roi, _Track(Stillness(rules.min_change), Confirmation(rules.confirm)))
@@ -146,7 +136,7 @@ class Scene:
             track.failing = True
             yield from [] if was_failing else [replace(event, kind="error", error=str(error), reason=None)]
             return
-        yield self._unknown(event, track) if event.reason else self._answered(event, track, part, stream)
+        yield self._unknown(event, track) if event.reason else self._answered(event, track, part, kept)
 
     def _unknown(self, event: Event, track: _Track) -> Event:
         """No model is asked, so no memory fills with such frames."""
@@ -162,14 +152,14 @@ class Scene:
         track.is_unknown, track.confirmation.standing = True, None
         return replace(event, confirmed=None, previous=event.confirmed, since=track.blind_times[0])
 
-    def _answered(self, event: Event, track: _Track, part: Picture, stream: Stream) -> Event:
+    def _answered(self, event: Event, track: _Track, part: Picture, kept: KeptStream) -> Event:
         track.blind_times.clear()
+        if track.lessons is not (lessons := kept.stream.lessons):
+            track.answer, track.lessons = None, lessons
         changed = track.stillness.has_changed(part.pixels, event.time, track.answer)
         # One slip, reused, must not confirm itself. A held frame would only get the same answer again.
         reused = not changed and (self._is_held or not track.confirmation.is_pending)
-        answer = track.answer = track.answer if reused and track.answer else stream.classify(part)
-        if not reused:
-            self._unsaved.add(stream)
+        answer = track.answer = track.answer if reused and track.answer else kept.classify(part)
         before = track.confirmation.standing.label if track.confirmation.standing else None
         event = replace(event, prediction=answer, reused=reused, confirmed=before)
         since = track.confirmation.confirms(answer, event.time)
@@ -177,18 +167,3 @@ class Scene:
             return event
         track.is_unknown = False
         return replace(event, kind="change", confirmed=answer.label, previous=before, since=since)
-
-    def _open_stream(self, name: str | None, box: Region | None) -> Stream:
-        stream = self.classifier.stream()
-        if self._rules.state:
-            view = self.viewpoint.identity, name, [float(value) for value in box] if box else None
-            path = state_path(self._rules.state, file_stem(self.viewpoint.name, name), view, stream)
-            try:
-                if path.exists():
-                    stream.restore(path)
-            except DamagedStateError as error:  # nobody is there to mend it
-                _log.warning(
-                    "%s. It is kept as %s, and the stream starts empty.", error, path.replace(f"{path}.damaged")
-                )
-            self._paths[stream] = path
-        return stream

@@ -7,6 +7,7 @@ from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import torch
 from PIL import Image
 
@@ -20,12 +21,17 @@ _OUR_NAMES = re.compile(r"\w*(-\w*)?-(\d{8}T\d{6}Z|\d{6,}\.\d\d)-\w*(-\d+)?\.jpg
 _AFTER_CLEARING = 0.9  # of the limit, so that the folder is seldom listed
 
 
+def region_of(event: Event) -> np.ndarray:
+    return cut(Picture.of(torch.from_numpy(event.picture)), event.box).pixels.numpy()
+
+
 def region_jpeg(event: Event, longest_side: int | None = None, quality: int = 92) -> bytes:
-    part = cut(Picture.of(torch.from_numpy(event.picture)), event.box)
-    image, data = Image.fromarray(part.pixels.numpy()), io.BytesIO()
-    if longest_side:
-        image = image.reduce(-(-max(image.size) // longest_side))
-    image.save(data, "JPEG", quality=quality)
+    pixels = region_of(event)
+    return jpeg_of(pixels, -(-max(pixels.shape[:2]) // longest_side) if longest_side else 1, quality)
+
+
+def jpeg_of(pixels: np.ndarray, times_smaller: int, quality: int, **options: str) -> bytes:
+    Image.fromarray(pixels).reduce(max(1, times_smaller)).save(data := io.BytesIO(), "JPEG", quality=quality, **options)
     return data.getvalue()
 
 

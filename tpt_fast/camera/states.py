@@ -30,6 +30,13 @@ def state_path(folder: Path, stem: str, view: View, stream: Stream) -> Path:
     return path
 
 
+def lessons_path(folder: Path, stem: str, view: View) -> Path:
+    """It goes by the names of the source and the region alone."""
+    source, region, box = view
+    ending = f"-{key_of(source, region, box is None)}.lessons"  # a region may be called as a detector's boxes are
+    return next(folder.glob(f"*{ending}"), folder / f"{stem}{ending}")
+
+
 def _key(view: View, identity: Identity) -> str:
     return key_of(*view, [identity.model, identity.labels, identity.method])
 

@@ -30,14 +30,18 @@ class Stillness:
     def has_changed(self, picture: Tensor, time: float, last: Prediction | None) -> bool:
         """Or the `last` answer is too old. If so, `picture` is the one to compare with from now on."""
         cells = mean_colours(picture.cpu().numpy())
-        if last and self._anchor is not None and 0 <= time - self._anchor_time < _lifetime(last):
-            brightness = max(self._anchor.mean(), 1)
-            dimness = np.clip(brightness / _DAYLIGHT, _DIMMEST, 1)
-            gain = np.clip(cells.mean() / brightness, 1 / _EXPOSURE_DRIFT, _EXPOSURE_DRIFT)
-            if np.abs(cells - gain * self._anchor).max() < self._min_change * dimness:
-                return False
+        is_fresh = last and 0 <= time - self._anchor_time < _lifetime(last)
+        if is_fresh and self._anchor is not None and movement(cells, self._anchor).max() < self._min_change:
+            return False
         self._anchor, self._anchor_time = cells, time
         return True
+
+
+def movement(cells: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+    """For each of two pictures' `mean_colours`, how far they differ, in grey levels as by daylight."""
+    brightness = max(earlier.mean(), 1)
+    gain = np.clip(cells.mean() / brightness, 1 / _EXPOSURE_DRIFT, _EXPOSURE_DRIFT)
+    return np.abs(cells - gain * earlier) / np.clip(brightness / _DAYLIGHT, _DIMMEST, 1)
 
 
 def _lifetime(answer: Prediction) -> float:

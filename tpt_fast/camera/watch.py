@@ -1,6 +1,7 @@
 """Cameras from Python."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +10,7 @@ import numpy as np
 
 from tpt_fast.camera.events import Event
 from tpt_fast.camera.feeds import Boxes
+from tpt_fast.camera.keeping import KeptStream
 from tpt_fast.camera.rota import Camera, Rota
 from tpt_fast.camera.scene import Scene
 from tpt_fast.camera.settings import Intake, Rules, Viewpoint
@@ -16,6 +18,7 @@ from tpt_fast.camera.sources import Source, name_sources, regions_by_source
 from tpt_fast.classifier import Classifier
 from tpt_fast.errors import SettingsError
 from tpt_fast.labels.names import Label
+from tpt_fast.pipeline.lessons import Lessons
 from tpt_fast.vision.regions import Region, check_region
 
 
@@ -33,7 +36,7 @@ class Watch:
         min_change: in grey levels; a frame in which nothing changed this much reuses the last answer.
         min_detail: in grey levels; a frame with no edge this strong is black or blocked. With 0, none is `unknown`.
         every_frame: also report the frames that confirm no change.
-        state: a folder in which streams' memories are kept between runs.
+        state: a folder in which streams' lessons and memories are kept between runs.
         timeout: seconds without a frame after which a live source is offline.
         input_format, input_options: for FFmpeg, such as `{"video_size": "1280x720"}` for a USB camera.
     """
@@ -64,6 +67,7 @@ class Watch:
         for box in (regions or {}).values():
             check_region(box)
         self._classifier, self._rota = classifier.for_frames(), Rota()
+        self._teaching = threading.RLock()  # or a lesson could go to a scene that has just been replaced
         for name, own_regions in regions_by_source(regions or {}, list(named)).items():
             viewpoint = Viewpoint(name, named[name], intake, own_regions, rules)
             self._rota.cameras[name] = Camera(Scene(viewpoint, self._classifier), detect)
@@ -71,9 +75,35 @@ class Watch:
         self._events = (event for event in self._all_events if every_frame or not event.is_routine or _is_lone(event))
 
     def set_labels(self, labels: Iterable[str | Label]) -> None:
-        """From the next frame on, and from any thread. Each region then confirms its label afresh."""
+        """From the next frame on, and from any thread. Lessons stay, and each region confirms its label afresh."""
         self._classifier = self._classifier.with_labels(labels)
         self._rota.between_frames(self._renew_scenes)
+
+    def teach(self, event: Event, label: str | None) -> str:
+        """From the next frame on, the event's region calls such pictures `label`. Any thread may call it.
+
+        With `state`, the lesson is on disk when its id is returned.
+        """
+        if event.picture is None or event.source not in self._rota.cameras:
+            raise SettingsError("only an event of this watch that has a picture can be taught")
+        with self._teaching:
+            self._renew_scenes()  # for labels that were set a moment ago
+            scene = self._rota.cameras[event.source].scene
+            kept = scene.kept_for_boxes if _is_lone(event) else scene.kept.get(event.roi, scene.kept_for_boxes)
+            return kept.teach(event.picture, label, event.box)
+
+    def unteach(self, lesson_id: str) -> None:
+        """As if that lesson had never been given."""
+        with self._teaching:
+            for kept in self._all_kept():
+                if any(lesson.id == lesson_id for lesson in kept.stream.lessons):
+                    return kept.unteach(lesson_id)
+        raise SettingsError(f"the watch has no lesson {lesson_id!r}")
+
+    @property
+    def lessons(self) -> Lessons:
+        """Those of all its sources and regions, each with its `id` and `label`."""
+        return tuple(lesson for kept in self._all_kept() for lesson in kept.stream.lessons)
 
     def stop(self) -> None:
         """Ends the iteration after the frame in hand. Another thread or a signal handler may call it."""
@@ -95,9 +125,14 @@ class Watch:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _all_kept(self) -> list[KeptStream]:
+        return [kept for camera in self._rota.cameras.values() for kept in camera.scene.all_kept]
+
     def _renew_scenes(self) -> None:
-        for camera in self._rota.cameras.values():
-            camera.turn_to(Scene(camera.scene.viewpoint, self._classifier, camera.scene))
+        with self._teaching:
+            for camera in self._rota.cameras.values():
+                if camera.scene.classifier is not self._classifier:
+                    camera.turn_to(Scene(camera.scene.viewpoint, self._classifier, camera.scene))
 
 
 def _is_lone(event: Event) -> bool:

@@ -33,7 +33,7 @@ def test_only_what_changed_starts_anew(config, labels):
     with running(*config(f"{A}{B}roi.x = [0, 0, 50, 50]")) as (site, heard, _):
         assert len(story(heard, 4)) == 4
         assert site.scenes["a"].classifier.engine is site.scenes["b"].classifier.engine
-        stream = site.scenes["b"].streams["x"]
+        stream = site.scenes["b"].kept["x"].stream
         heard.rows.clear()
 
         labels.write_text("bus\ntram")
@@ -44,7 +44,7 @@ def test_only_what_changed_starts_anew(config, labels):
         story(heard, 2)
         more_frames(site, "a")
         assert story(heard, 2) == [("a", "", "online"), ("b", "y", "change")]
-        assert site.scenes["b"].streams["x"] is stream
+        assert site.scenes["b"].kept["x"].stream is stream
         heard.rows.clear()
 
         config(B.replace(".b", ".c"))
@@ -108,8 +108,8 @@ def test_another_thread_reaches_a_stream_and_moves_a_region(config, tmp_path):
     text = f'{B}roi.x = [0, 0, 50, 50]\nstate = "kept"\nmethod = "online:int8=false"'
     with running(*config(text)) as (site, heard, _):
         story(heard, 2)
-        assert site.call(lambda: site.scenes["b"].streams["x"].remembered).result(20)
-        site.call(lambda: site.scenes["b"].reconsider("x")).result(20)
+        assert site.call(lambda: site.scenes["b"].kept["x"].stream.remembered).result(20)
+        site.call(site.scenes["b"].save).result(20)
         assert len(list(tmp_path.glob("kept/b-x-*.state"))) == 1
         with pytest.raises(KeyError):
             site.call(lambda: site.scenes["gone"]).result(20)
