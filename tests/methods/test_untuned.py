@@ -21,7 +21,9 @@ CASES = given(st.integers(5, 24), st.integers(0, 999))
 
 def run(method, views, seed):
     features = F.normalize(seeded_randn(1, views, 16, seed=seed), dim=-1)
-    labels = SimpleNamespace(plain_text=TEXT, device=Device(torch.device("cpu"), "fp32"), logits=lambda f, t: 8 * f @ t.T)
+    labels = SimpleNamespace(
+        plain_text=TEXT, device=Device(torch.device("cpu"), "fp32"), logits=lambda f, t: 8 * f @ t.T
+    )
     p = (8 * features[0] @ TEXT.T).double().softmax(-1).numpy()
     by_entropy = np.argsort(-(p * np.log(p)).sum(1))
     return method.prepare(labels)(FixedViews(features)).logits[0].numpy(), features[0].double().numpy(), p, by_entropy

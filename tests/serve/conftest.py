@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
+from tests.browser import browser, page  # noqa: F401
 from tests.support import LABELS
 from tpt_fast import Classifier
 from tpt_fast.serve.app import create_app

@@ -3,20 +3,14 @@
 import os
 import re
 
-import pytest
 from PIL import ExifTags, Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.browser import HOSTILE, PHONE
 from tests.serve.calls import encoded, metric, png
-from tests.support import LABELS, need_program, wait_until
+from tests.support import LABELS, wait_until
 from tpt_fast import Classifier
 from tpt_fast.methods import METHODS, Average
-
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-FAKE_WEBCAM = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
-LOOPBACK_ONLY = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-HOSTILE = "<img src=x onerror=document.title='run'> cat"
-PHONE = {"width": 390, "height": 664}
 
 # Keeps each track of Chromium's fake webcam. While `asking` is a promise, the permission prompt is open.
 WATCHED_WEBCAM = """
@@ -51,26 +45,6 @@ LINES = """e => {
   range.selectNodeContents(e);
   return range.getClientRects().length;
 }"""
-
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = need_program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=[*QUIET, *FAKE_WEBCAM, LOOPBACK_ONLY])
-
-
-@pytest.fixture
-def page(browser):
-    tab, problems = browser.new_page(viewport={"width": 1100, "height": 800}), []
-    tab.on("pageerror", lambda error: problems.append(error))
-    tab.on("request", lambda request: request.url.startswith("http://127.0.0.1") or problems.append(request.url))
-    tab.on("console", lambda message: "Content Security Policy" in message.text and problems.append(message.text))
-    yield tab
-    tab.close()
-    assert not problems
 
 
 def visit(page, client):

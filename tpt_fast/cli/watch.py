@@ -36,7 +36,7 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 @click.option(
     "--config",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="A TOML file in place of the SOURCEs: cameras with labels and options of their own, MQTT and a webhook.",
+    help="A TOML file in place of the SOURCEs: cameras with their own labels and options, MQTT, a webhook and a page.",
 )
 @labels_option()
 @method_option
@@ -91,15 +91,22 @@ def watch(sources: tuple[str, ...], config: Path | None, **_: Any) -> None:
 
     from tpt_fast.cli.watch_plan import read_plan
     from tpt_fast.site.reloading import Reloader
+    from tpt_fast.site.web.hosting import PageHost, check_port
 
     reloader = Reloader(functools.partial(read_plan, click.get_current_context()))
     plan = reloader.read()  # refuses a slip before the wait for torch
+    check_port(plan.page)
 
     from tpt_fast.cli.watch_output import Reporter
     from tpt_fast.site.running import Site
 
     site = Site(plan)
-    with Reporter(plan.form) as reporter, stopping_on_signals(site.stop), reloader.following(site.apply):
+    with (
+        stopping_on_signals(site.stop),
+        PageHost(site, reloader) as host,
+        Reporter(plan.form) as reporter,
+        reloader.following(host.apply),
+    ):
         site.subscribe(reporter)
         site.run()
     sys.exit(int(any(what == "error" for _, what in site.counts)))

@@ -47,7 +47,7 @@ class Reporter:
         if plan.form != self._form:
             click.echo(f"Warning: rows stay in the format {self._form} until the next start", err=True)
         if self._form == "table" and self._header is None:
-            for model in dict.fromkeys(f"{each.engine.files.source}, {each.backend}" for each in classifiers):
+            for model in dict.fromkeys(f"{'+'.join(each.models)}, {each.backend}" for each in classifiers):
                 click.echo(model, err=True)
         regions = [region for scene in scenes.values() for region in scene.viewpoint.regions]
         columns = _columns(list(scenes), regions, [label for each in classifiers for label in each.labels])

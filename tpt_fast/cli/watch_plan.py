@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,7 +60,7 @@ def read_plan(context: click.Context, note: NoteFile) -> SitePlan:
             raise cameras.fault(name, "each camera is a table with a name, as in [cameras.gate]")
         table = cameras.table(name)
         options = defaults.under(table, ["source"], without=["config", "form"])
-        entries[name] = _Entry(read_source(table, options.values["input_format"]), options, table)
+        entries[name] = _Entry(read_source(table, options.values["input_format"]), _with_state(options, top), table)
     tables = {key: read(top.table(key)) for key, read in _TABLES.items() if key in top.values}
     return SitePlan(_cameras(entries, note), defaults.values["form"], **tables)
 
@@ -69,6 +69,16 @@ def _typed_on_top(typed: Options, filed: Options) -> Options:
     values = filed.values | {name: typed.values[name] for name in typed.given}
     origins = {name: origin for name, origin in filed.origins.items() if name not in typed.given}
     return Options(filed.command, values, filed.given, origins)
+
+
+def _with_state(options: Options, top: Table) -> Options:
+    """What is taught on the page needs a place, and still counts once the page is turned off."""
+    folder = top.beside(f"{top.file.path.stem}-state")
+    if options.values["state"] or not ("page" in top.values or folder.is_dir()):
+        return options
+    if not (folder.is_dir() or os.access(folder.parent, os.W_OK)):
+        raise top.fault("page", f'corrections cannot be kept in {folder}. At the top, write state = "A FOLDER"')
+    return replace(options, values=options.values | {"state": folder})
 
 
 def _split_name(text: str, input_format: str | None) -> tuple[str | None, str]:

@@ -3,6 +3,7 @@
 import ctypes
 import sys
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
@@ -16,9 +17,11 @@ from tpt_fast.camera.scene import Scene
 from tpt_fast.classifier import Classifier
 from tpt_fast.site.board import Board
 from tpt_fast.site.dispatch import Dispatch
+from tpt_fast.site.drawn import draw_region, with_drawn_regions
 from tpt_fast.site.outbox import Receiver
 from tpt_fast.site.plan import Recipe, SitePlan
 from tpt_fast.site.recorder import Recorder
+from tpt_fast.vision.regions import Region
 
 Result = TypeVar("Result")
 
@@ -44,7 +47,7 @@ class Site:
 
     plan: SitePlan
     scenes: Mapping[str, Scene]
-    """By camera."""
+    """By camera. Their viewpoints hold the regions that were drawn, beside the plan's."""
 
     def __init__(self, plan: SitePlan) -> None:
         self.board = Board()
@@ -58,6 +61,11 @@ class Site:
         self._calls: set[Future[Any]] | None = set()
         Recorder(plan.cameras, ())  # refuses a wrong path before the wait for the model
         self._switch_to(self._prepare(plan))
+
+    @property
+    def seconds_held_up(self) -> float:
+        """Since the last camera's turn began."""
+        return time.monotonic() - self._rota.last_turn
 
     def subscribe(self, listener: Listener) -> None:
         """Before `run`."""
@@ -108,6 +116,11 @@ class Site:
                 self._rota.between_frames(do)
         return future
 
+    def draw(self, camera: str, name: str, box: Region | None) -> None:
+        """Within a `call`. It adds or moves a region, or with None removes it, and keeps that under `state`."""
+        draw_region(self.plan.cameras[camera].viewpoint, name, box)
+        self._switch_to(self._prepared)
+
     def _cancel_calls(self) -> None:
         with self._calling:
             calls, self._calls = self._calls or (), None
@@ -127,8 +140,9 @@ class Site:
         recorder, scenes = Recorder(plan.cameras, _example_files(classifiers), self._recorder), {}
         for name, camera in plan.cameras.items():
             before, classifier = cameras[name].scene if name in cameras else None, classifiers[camera.recipe]
-            is_same = before and before.viewpoint == camera.viewpoint and before.classifier is classifier
-            scenes[name] = before if before and is_same else Scene(camera.viewpoint, classifier, before)
+            viewpoint = with_drawn_regions(camera.viewpoint, before.viewpoint if before else None)
+            is_same = before and before.viewpoint == viewpoint and before.classifier is classifier
+            scenes[name] = before if before and is_same else Scene(viewpoint, classifier, before)
         # Whatever can be refused has been.
         self._recorder.close(recorder)
         for name in set(cameras) - set(scenes):
@@ -137,6 +151,7 @@ class Site:
         for name, scene in scenes.items():
             cameras.setdefault(name, Camera(scene)).turn_to(scene)
         self.plan, self.scenes, self._classifiers, self._recorder = plan, scenes, classifiers, recorder
+        self._prepared = prepared
         self.board.arrange([(scene.viewpoint, scene.classifier.labels) for scene in scenes.values()])
         self.dispatch.arrange(receivers)
         for listener in self._listeners:

@@ -36,7 +36,7 @@ class Topics:
             if standing.row:
                 if snapshot := snapshots.get(standing.place):
                     messages[f"{base}/snapshot"] = snapshot
-                state = UNKNOWN if "reason" in standing.row else standing.row["label"] or NO_LABEL
+                state = state_of(standing.row)
                 messages |= {f"{base}/attributes": json.dumps(standing.row).encode(), f"{base}/state": state.encode()}
             messages |= availability
         return messages
@@ -67,6 +67,10 @@ class Topics:
             config = own | {"unique_id": f"{self.site_id}-{object_id}-{component}"} | shared
             topic = f"{self._plan.discovery_prefix}/{component}/{self.site_id}/{object_id}/config"
             yield topic, json.dumps(config).encode()
+
+
+def state_of(row: Mapping[str, Any]) -> str:
+    return UNKNOWN if "reason" in row else row["label"] or NO_LABEL
 
 
 def misread(labels: Iterable[str]) -> list[str]:

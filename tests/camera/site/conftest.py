@@ -1,6 +1,14 @@
 import pytest
 
-from tests.camera.site.parts import PASSWORD, USER
+from tests.browser import browser, page  # noqa: F401
+from tests.camera.site.parts import PASSWORD, USER, PageClient
+
+
+@pytest.fixture
+def client(monkeypatch):
+    monkeypatch.delenv("TPT_FAST_TOKEN", raising=False)
+    with PageClient() as made:
+        yield made
 
 
 @pytest.fixture

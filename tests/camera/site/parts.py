@@ -9,6 +9,7 @@ import uuid
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
@@ -17,6 +18,7 @@ from tpt_fast.cli.watch import watch
 from tpt_fast.cli.watch_plan import read_plan
 from tpt_fast.site.reloading import Reloader
 from tpt_fast.site.running import Site
+from tpt_fast.site.web.hosting import PageHost
 
 USER, PASSWORD = "cameras", "m/q@t#t %41?"
 
@@ -43,13 +45,33 @@ def running(*words):
     site = Site(reloader.read())
     site.subscribe(heard)
     thread = threading.Thread(target=site.run)
-    with reloader.following(site.apply):
+    with PageHost(site, reloader) as host, reloader.following(host.apply):
         thread.start()
         try:
             yield site, heard, reloader
         finally:
             site.stop()
             thread.join()
+
+
+class PageClient(httpx.Client):
+    """For a page on a port that was free a moment ago. `table` is the text that asks for it."""
+
+    def __init__(self):
+        super().__init__(base_url=f"http://127.0.0.1:{free_port()}", timeout=20, trust_env=False)
+        self.table = f"[page]\nport = {self.base_url.port}\n"
+
+    def regions(self, camera=0):
+        return {each["name"]: each for each in self.get("/cameras").json()["cameras"][camera]["regions"]}
+
+    def label(self, region=None, camera=0):
+        """Once it is confirmed."""
+        return wait_until(lambda: self.regions(camera)[region]["confirmed"], 20)["label"]
+
+    def teach(self, camera, label, region=None):
+        """The newest frame."""
+        place = {"camera": camera} | ({"region": region} if region else {})
+        return self.post("/lessons", params=place | {"label": label}, content=self.get("/frame", params=place).content)
 
 
 def free_port():

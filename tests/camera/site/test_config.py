@@ -33,10 +33,19 @@ def plan_of(tmp_path, monkeypatch):
 
 def test_a_camera_overrules_the_command_line_and_that_the_top_level(plan_of):
     yard = GATE.replace("gate", "yard")
-    plan = plan_of(f'fps = 1\nconfirm = 5\nformat = "csv"\n{GATE}fps = 3\n{yard}[page]\nport = 81', "--fps", 2)
+    plan = plan_of(f'fps = 1\nconfirm = 5\nformat = "csv"\n{GATE}fps = 3\n{yard}', "--fps", 2)
     gate, yard = (camera.viewpoint for camera in plan.cameras.values())
-    assert (gate.intake.fps, yard.intake.fps, gate.rules.confirm, plan.form, plan.page.port) == (3, 2, 5, "csv", 81)
+    assert (gate.intake.fps, yard.intake.fps, gate.rules.confirm, plan.form) == (3, 2, 5, "csv")
     assert plan.cameras["gate"].recipe == plan.cameras["yard"].recipe
+
+
+def test_with_a_page_every_camera_has_a_state_folder(plan_of):
+    plan = plan_of(f'{GATE}{GATE.replace("gate", "yard")}state = "own"\n[page]\nport = 81')
+    assert [camera.viewpoint.rules.state for camera in plan.cameras.values()] == [
+        Path("etc/site-state"),
+        Path("etc/own"),
+    ]
+    assert plan.page.port == 81
 
 
 def test_a_file_and_a_command_line_give_the_same_camera(plan_of):

@@ -49,6 +49,7 @@ def _with_headers(app: ASGIApp) -> ASGIApp:
                 headers = MutableHeaders(scope=message)
                 headers["Content-Security-Policy"] = _DOCS_POLICY if scope["path"] == "/docs" else _POLICY
                 headers["X-Content-Type-Options"] = "nosniff"
+                headers["Cross-Origin-Resource-Policy"] = "same-origin"  # an <img> sends no Origin to check
                 headers.setdefault("Cache-Control", "no-cache")  # or an upgraded page runs with its old scripts
             await send(message)
 
