@@ -1,27 +1,32 @@
 """Eight 1080p RTSP cameras through `tpt-fast watch --config`, into benchmarks/results/live.json.
 
-    python -m benchmarks.live [MINUTES]
+    python -m benchmarks.live [MINUTES] [--page]
 
 It needs mediamtx on the PATH. Each camera has labels of its own and shows a still photo with sensor noise, in whose
 place a cat moves for one second in twelve. Halfway through, one camera's labels are edited.
+With --page, into live-page.json, the site has a page, and a viewer fetches three cameras' frames every second.
 
 A row's delay runs from its frame's arrival to the reading of the row here. A visit's runs from the cat's entry at the
 camera to the reading of the `change`, so it includes the frames that confirm it.
 """
 
+import argparse
 import json
 import multiprocessing
 import os
+import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from itertools import groupby, takewhile
 from pathlib import Path
 from typing import Any
 
+import httpx
 import numpy as np
 import psutil
 import skimage.data
@@ -34,6 +39,7 @@ STREAM = "H.264, a key frame every 2 s"
 CLIP_SECONDS, VISIT_SECONDS = 36, 3
 OTHERS = "dog", "bicycle", "parcel", "open door", "car", "person", "bird", "empty shelf"
 WINDOWS, SETTLING_SECONDS = 10, 10
+CAMERAS_IN_VIEW = 3
 
 Row = dict[str, Any]
 
@@ -46,14 +52,24 @@ def visited_scene() -> Iterator[np.ndarray]:
         yield np.vstack([np.roll(cat[:luma], 4 * number, 1), cat[luma:]]) if number < VISIT_SECONDS * RATE else still
 
 
-def write_site(folder: Path, server: RtspServer) -> Path:
+def write_site(folder: Path, server: RtspServer, page_port: int | None) -> Path:
     lines = [f"fps = {LOOKS_A_SECOND}", "every_frame = true", 'format = "jsonl"', 'snapshots = "snapshots"']
     for number in range(CAMERAS):
         (folder / f"{number}.txt").write_text(f"cup of coffee\ncat\n{OTHERS[number]}\n")
         lines += [f"[cameras.{number}]", f'source = "{server.url(str(number), "${PASSWORD}")}"']
         lines += [f'labels = "{number}.txt"']
+    lines += ["[page]", f"port = {page_port}"] if page_port else []
     (folder / "site.toml").write_text("\n".join(lines))
     return folder / "site.toml"
+
+
+def view_page(port: int) -> None:
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
+        while True:
+            with suppress(httpx.TransportError):  # the model is still loading
+                for camera in client.get("/cameras").json()["cameras"][:CAMERAS_IN_VIEW]:
+                    client.get("/frame", params={"camera": camera["name"]})
+            time.sleep(1)
 
 
 def measured(lines: Iterable[str], process: psutil.Process, replay_start: float) -> Iterator[Row]:
@@ -103,7 +119,15 @@ def follow(rows: Iterator[Row], seconds: float, labels: Path) -> Row:
 
 
 def main() -> None:
-    minutes = float(sys.argv[1]) if sys.argv[1:] else 20
+    parser = argparse.ArgumentParser()
+    parser.add_argument("minutes", type=float, nargs="?", default=20)
+    parser.add_argument("--page", action="store_true")
+    arguments = parser.parse_args()
+    minutes, port = arguments.minutes, None
+    if arguments.page:
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            port = listener.getsockname()[1]
+        threading.Thread(target=view_page, args=[port], daemon=True).start()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         write_scene(folder / "scene.mkv", visited_scene(), *STREAMS[STREAM])
@@ -114,7 +138,7 @@ def main() -> None:
         cameras.apply(abs, (0,))  # so that it has started
         targets, start = [f"rtsp://127.0.0.1:{server.port}/{number}" for number in range(CAMERAS)], time.monotonic()
         cameras.apply_async(replay, (folder / "scene.mkv", targets, start))
-        command = [sys.executable, "-m", "tpt_fast", "watch", "--config", str(write_site(folder, server))]
+        command = [sys.executable, "-m", "tpt_fast", "watch", "--config", str(write_site(folder, server, port))]
         environment = os.environ | {"PASSWORD": "secret"}
         watch = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment))
         stack.callback(watch.communicate)
@@ -122,7 +146,7 @@ def main() -> None:
         rows = measured(watch.stdout or (), psutil.Process(watch.pid), start)
         report = follow(rows, 60 * minutes, folder / "0.txt")
     print(json.dumps({key: value for key, value in report.items() if key != "windows"}))
-    save_report("live", {"minutes": minutes, "stream": STREAM, **report})
+    save_report("live-page" if port else "live", {"minutes": minutes, "stream": STREAM, **report})
 
 
 if __name__ == "__main__":
