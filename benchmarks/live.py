@@ -1,16 +1,15 @@
 """Eight 1080p RTSP cameras through `tpt-fast watch --config`, into benchmarks/results/live.json.
 
-    python -m benchmarks.live [MINUTES] [--page]
+    python -m benchmarks.live [MINUTES]
 
 It needs mediamtx on the PATH. Each camera has labels of its own and shows a still photo with sensor noise, in whose
 place a cat moves for one second in twelve. Halfway through, one camera's labels are edited.
-With --page, into live-page.json, the site has a page, and a viewer fetches three cameras' frames every second.
+A viewer of the site's page fetches three cameras' frames every second.
 
 A row's delay runs from its frame's arrival to the reading of the row here. A visit's runs from the cat's entry at the
 camera to the reading of the `change`, so it includes the frames that confirm it.
 """
 
-import argparse
 import json
 import multiprocessing
 import os
@@ -52,13 +51,13 @@ def visited_scene() -> Iterator[np.ndarray]:
         yield np.vstack([np.roll(cat[:luma], 4 * number, 1), cat[luma:]]) if number < VISIT_SECONDS * RATE else still
 
 
-def write_site(folder: Path, server: RtspServer, page_port: int | None) -> Path:
+def write_site(folder: Path, server: RtspServer, page_port: int) -> Path:
     lines = [f"fps = {LOOKS_A_SECOND}", "every_frame = true", 'format = "jsonl"', 'snapshots = "snapshots"']
     for number in range(CAMERAS):
         (folder / f"{number}.txt").write_text(f"cup of coffee\ncat\n{OTHERS[number]}\n")
         lines += [f"[cameras.{number}]", f'source = "{server.url(str(number), "${PASSWORD}")}"']
         lines += [f'labels = "{number}.txt"']
-    lines += ["[page]", f"port = {page_port}"] if page_port else []
+    lines += ["[page]", f"port = {page_port}"]
     (folder / "site.toml").write_text("\n".join(lines))
     return folder / "site.toml"
 
@@ -119,15 +118,10 @@ def follow(rows: Iterator[Row], seconds: float, labels: Path) -> Row:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser()
-    parser.add_argument("minutes", type=float, nargs="?", default=20)
-    parser.add_argument("--page", action="store_true")
-    arguments = parser.parse_args()
-    minutes, port = arguments.minutes, None
-    if arguments.page:
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            port = listener.getsockname()[1]
-        threading.Thread(target=view_page, args=[port], daemon=True).start()
+    minutes = float(sys.argv[1]) if sys.argv[1:] else 20
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    threading.Thread(target=view_page, args=[port], daemon=True).start()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         write_scene(folder / "scene.mkv", visited_scene(), *STREAMS[STREAM])
@@ -146,7 +140,7 @@ def main() -> None:
         rows = measured(watch.stdout or (), psutil.Process(watch.pid), start)
         report = follow(rows, 60 * minutes, folder / "0.txt")
     print(json.dumps({key: value for key, value in report.items() if key != "windows"}))
-    save_report("live-page" if port else "live", {"minutes": minutes, "stream": STREAM, **report})
+    save_report("live", {"minutes": minutes, "stream": STREAM, **report})
 
 
 if __name__ == "__main__":

@@ -33,7 +33,7 @@ class LessonOptions(Choice):
     none: bool = Field(False, description="In place of `label`: no label is right.")
 
 
-Kind = TypeVar("Kind", bound=Choice)
+Kind = TypeVar("Kind", bound=BaseModel)
 
 
 class Upload(NamedTuple, Generic[Kind]):
@@ -42,7 +42,7 @@ class Upload(NamedTuple, Generic[Kind]):
     options: Kind
 
 
-def described(kind: type[Choice]) -> dict[str, Any]:
+def described(kind: type[BaseModel]) -> dict[str, Any]:
     """For OpenAPI. A route reads its own body, so that it can refuse first, and FastAPI does not see what it holds."""
     binary, options = {"type": "string", "format": "binary"}, kind.model_json_schema()["properties"]
     return {

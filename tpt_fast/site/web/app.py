@@ -80,12 +80,12 @@ def create_app(site: Site, journal: Journal, reloader: Reloader, token: str | No
             return _jpeg(each.jpeg)
         raise HTTPException(404, "that frame has made way for newer ones")
 
-    @guarded.post("/lessons", openapi_extra=uploads.described(LessonOptions))  # type: ignore[arg-type]
+    @guarded.post("/lessons", openapi_extra=uploads.described(LessonOptions))
     async def teach(request: Request) -> Response:
         """Teaches a region the right label of a picture. The page sends back the one it shows, so no newer is meant."""
         uploads.check_declared_size(request, _MAX_BODY)
         async with one_lesson:  # so that one upload is in memory at a time
-            _, image, options = await uploads.read_upload(request, _MAX_BODY, LessonOptions)  # type: ignore[type-var]
+            _, image, options = await uploads.read_upload(request, _MAX_BODY, LessonOptions)
             if (options.label is None) != options.none:
                 raise HTTPException(422, "give either `label`, or `none=true` for a picture with none of the labels")
             lesson = await run_in_threadpool(corrections.teach, options.camera, options.region, image, options.label)
