@@ -77,8 +77,8 @@ def test_the_ensemble_is_the_unit_mean_of_its_prompts(engine, photos):
 
 @given(st.integers(2, 30), st.integers(0, 99))
 def test_calibration_keeps_the_order_and_undoes_sharpening(classes, seed):
-    untuned, other = 2 * seeded_randn(2, classes, seed=seed)
-    torch.testing.assert_close(_scores(3 * untuned.numpy() + 5, untuned.numpy()), untuned.softmax(-1).numpy())
-    scores = _scores(other.numpy(), untuned.numpy())
+    untuned, other = 2 * seeded_randn(2, 1, classes, seed=seed)
+    torch.testing.assert_close(_scores(3 * untuned + 5, untuned), untuned.softmax(-1))
+    scores = _scores(other, untuned)
     assert scores.argsort().tolist() == other.argsort().tolist()
     assert float(scores.sum()) == pytest.approx(1, abs=1e-5)

@@ -20,7 +20,7 @@ class Findings(NamedTuple):
     """For B pictures and C labels."""
 
     logits: Tensor  # [B, C]
-    calibrated: Tensor  # [B, C]
+    scores: Tensor  # [B, C]
     cosines: Tensor  # [B, C]
     presence: Tensor  # [B, C]
     likeness: Tensor
@@ -51,7 +51,14 @@ def findings(labels: LabelSet, evidence: Evidence) -> Findings:
         logits, calibrated = (
             torch.where(is_absence, _best_seen(each, is_absence) + odds, each) for each in (logits, calibrated)
         )
-    return Findings(logits, calibrated, cosines, odds.sigmoid(), likeness)
+    presence = odds.sigmoid()
+    return Findings(logits, _scores(logits, calibrated) if count > 1 else presence, cosines, presence, likeness)
+
+
+def _scores(logits: Tensor, calibrated: Tensor) -> Tensor:
+    """The softmax of `calibrated`, dealt out in the order of `logits`."""
+    order = logits.argsort(dim=1, descending=True, stable=True)
+    return logits.scatter(1, order, calibrated.sort(dim=1, descending=True).values.softmax(1))
 
 
 def _log_odds(labels: LabelSet, weighed: Tensor, slope: Tensor) -> Tensor:
@@ -77,8 +84,8 @@ class Judge(NamedTuple):
         votes = None if evidence.view_votes is None else evidence.view_votes.cpu().numpy()
         labels, predictions = self.label_set.labels, []
         for row, (values, effort) in enumerate(zip(table, evidence.efforts, strict=True)):
-            logits, calibrated, cosines, presence = values[:-1].reshape(4, -1).copy()
-            scores, best = _scores(logits, calibrated) if labels[1:2] else presence, int(logits.argmax())
+            logits, scores, cosines, presence = values[:-1].reshape(4, -1).copy()
+            best = int(logits.argmax())
             accepted = self._accepts(best, scores[best], cosines[best], presence.max() >= 0.5, values[-1])
             predictions.append(
                 Prediction(
@@ -110,10 +117,3 @@ class Judge(NamedTuple):
             return False
         is_near = cosine >= settings.min_cosine or best in labels.absent
         return likeness >= _SAME_PICTURE or (score >= settings.threshold and is_near)
-
-
-def _scores(logits: np.ndarray, calibrated: np.ndarray) -> np.ndarray:
-    """The softmax of `calibrated`, dealt out in the order of `logits`."""
-    weights, scores = np.exp(np.sort(calibrated)[::-1] - calibrated.max()), np.empty_like(logits)
-    scores[np.argsort(-logits, kind="stable")] = weights / weights.sum()
-    return scores
