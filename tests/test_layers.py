@@ -14,6 +14,7 @@ LAYERS = [
     {"jobs"},
     {"classifier"},
     {"stream"},
+    {"portable"},
     {"pipeline"},
     {"methods", "prediction"},
     {"labels"},

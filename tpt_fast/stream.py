@@ -20,6 +20,8 @@ from tpt_fast.pipeline.lessons import MAX_LESSONS, Lesson, Lessons
 from tpt_fast.pipeline.predictor import Predictor
 from tpt_fast.pipeline.states import check_memory, check_model
 from tpt_fast.pipeline.tiles import with_tiles
+from tpt_fast.portable import Contents, write_portable
+from tpt_fast.runtime.device import Precision
 from tpt_fast.storage.state_file import Identity, read_state, write_state
 from tpt_fast.vision.decode import Color, ImageInput
 from tpt_fast.vision.pictures import Pictures
@@ -30,13 +32,17 @@ class Stream(Predictor):
     """Classifies as its `Classifier` does, and learns from its own pictures and lessons alone. Threads take turns."""
 
     def __init__(
-        self, classifier: Predictor, untaught: Answerer, relabel: Callable[[Iterable[str | Label]], "Stream"]
+        self,
+        classifier: Predictor,
+        untaught: Answerer,
+        relabel: Callable[[Iterable[str | Label]], "Stream"],
+        precision: Precision = "auto",
     ) -> None:
         self.engines, self.eyes = classifier.engines, classifier.eyes
         self.method, self.settings = classifier.method, classifier.settings
         self.label_set = copy.copy(classifier.label_set)  # lessons change its examples
         self.label_set.second = copy.copy(self.label_set.second)
-        self._untaught, self._relabel = untaught, relabel
+        self._untaught, self._relabel, self._precision = untaught, relabel, precision
         self._lessons: Lessons = ()
         self._lock, self._saving = threading.Lock(), threading.Lock()
         self.reset()
@@ -114,6 +120,13 @@ class Stream(Predictor):
         with self._saving:  # or an older state could land after a newer one
             identity, memory, lessons = self._state()
             write_state(Path(path), identity, memory | teaching.as_tensors(lessons))
+
+    def export(self, path: str | os.PathLike[str]) -> Contents:
+        """Writes a new NAME.onnx with the lessons so far, and returns what it holds and leaves out."""
+        with self._turn():  # it takes seconds, during which the stream may go on answering and learning
+            now = copy.copy(self)
+            now.label_set = copy.copy(self.label_set)
+        return write_portable(Path(path), now, self._precision, now.lessons)
 
     def restore(self, path: str | os.PathLike[str]) -> None:
         """Replaces the memory and the lessons with saved ones. A file that is refused leaves them as they were."""
