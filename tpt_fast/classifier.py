@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+from tpt_fast.errors import SettingsError
 from tpt_fast.labels.names import Label, Labels
 from tpt_fast.methods import DEFAULT_METHOD, Method, has_memory, parse_method
 from tpt_fast.methods.base import Answerer
@@ -19,6 +20,7 @@ from tpt_fast.pipeline.predictor import Predictor
 from tpt_fast.pipeline.runtime import ModelChoice, Runtime, takes_a_pair
 from tpt_fast.pipeline.settings import Settings
 from tpt_fast.pipeline.tiles import with_tiles
+from tpt_fast.portable import is_portable
 from tpt_fast.runtime.device import Precision
 from tpt_fast.stream import Stream
 from tpt_fast.text.prompts import DEFAULT_TEMPLATE
@@ -82,7 +84,15 @@ class Classifier(Predictor):
         return cls(**read_bundle(Path(bundle), changes))
 
     def export(self, bundle: str | os.PathLike[str], *, gpu: bool | None = None) -> None:
-        """Writes a new folder for `load`. With `gpu`, which is the default on one, it also runs on GPUs."""
+        """Writes a new folder for `load`. With `gpu`, which is the default on one, it also runs on GPUs.
+
+        A name that ends in .onnx gets one portable file instead, as from `Stream.export`.
+        """
+        if is_portable(bundle):
+            if gpu:
+                raise SettingsError("a portable file is for CPUs: leave gpu out, or export a bundle")
+            self.stream().export(bundle)
+            return
         label_sets = [self.label_set, self.for_frames().label_set]
         sources = self.runtime.models(takes_a_pair(self.method, self.settings.coop))
         engines = self.runtime.engines(sources, None, self.method.prefers_int8)
@@ -91,7 +101,7 @@ class Classifier(Predictor):
 
     def stream(self) -> Stream:
         """For one source of pictures. It can be taught, and `online`, `ist` and `tda` learn from what it has seen."""
-        return Stream(self, self._answer, lambda labels: self.with_labels(labels).stream())
+        return Stream(self, self._answer, lambda labels: self.with_labels(labels).stream(), self.runtime.precision)
 
     def with_labels(self, labels: Iterable[str | Label], method: str | Method | None = None) -> Self:
         """A classifier like this one for other labels, and perhaps another method. The model is shared."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from tpt_fast.cli.export_portable import export_portable, state_option
 from tpt_fast.cli.options import (
     classifier_arguments,
     gpu_option,
@@ -16,19 +17,30 @@ from tpt_fast.cli.options import (
 
 
 @click.command()
-@click.option("--out", required=True, type=click.Path(path_type=Path), metavar="BUNDLE", help="A new folder.")
+@click.option(
+    "--out",
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="BUNDLE|NAME.onnx",
+    help="A new folder, or one file that needs only ONNX Runtime.",
+)
+@state_option
 @labels_option()
 @method_option
 @threshold_options
 @gpu_option
 @model_options
-def export(out: Path, gpu: bool | None, **settings: Any) -> None:
+def export(out: Path, state: Path | None, gpu: bool | None, **settings: Any) -> None:
     """Write the model, labels and settings to a folder that runs with no network: see --bundle."""
     arguments = classifier_arguments(settings)
 
     from tpt_fast.classifier import Classifier
     from tpt_fast.pipeline.bundle import check_destination
+    from tpt_fast.portable import is_portable
 
+    if is_portable(out) or state:
+        export_portable(out, state, gpu, arguments)
+        return
     check_destination(out)
     Classifier(**arguments).export(out, gpu=gpu)
     size = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
