@@ -67,11 +67,7 @@ def test_it_runs_with_no_network_no_cache_and_a_read_only_disk(original, bundle,
 def test_a_stored_bundle_of_format_1_still_opens(tmp_path):
     shutil.unpack_archive(ROOT / "tests/stored/bundle-1.tar.xz", tmp_path, filter="data")
     loaded = Classifier.load(tmp_path / "bundle", device="cpu")
-    assert (loaded.labels, loaded.method, loaded.settings.fit) == (
-        ("pet", "rocket"),
-        Fast(margin=99, int8=False),
-        "pad",
-    )
+    assert (loaded.labels, loaded.method, loaded.settings.fit) == (("pet", "rocket"), Fast(margin=99), "pad")
     assert loaded.classify(PICTURE).tuned
     assert loaded.backend == "onnxruntime-cpu fp32, torch kernels"
     ensemble = loaded.with_method("ensemble")
@@ -79,6 +75,32 @@ def test_a_stored_bundle_of_format_1_still_opens(tmp_path):
     features = ensemble._pictures([ensemble._read(PICTURE, "rgb", None)]).features()[0, 0]
     found[0] += 15 * np.exp(20 * (float(ensemble.label_set.shown.features @ features) - 1))  # as examples counted then
     np.testing.assert_allclose(found, json.loads((tmp_path / "logits.json").read_text()), atol=1e-3)
+
+
+def test_a_bundle_of_format_1_takes_other_labels_and_is_exported_as_format_2(tmp_path):
+    shutil.unpack_archive(ROOT / "tests/stored/bundle-1.tar.xz", tmp_path, filter="data")
+    old = Classifier.load(tmp_path / "bundle", device="cpu", labels=["tea", "coffee"])
+    old.export(tmp_path / "new", fixed_labels=True)
+    new = Classifier.load(tmp_path / "new", device="cpu")
+    np.testing.assert_allclose(new.classify(PICTURE).logits, old.classify(PICTURE).logits, atol=1e-3)
+    with pytest.raises(ModelError, match="--precision int8"):  # its graph was checked only for second views
+        Classifier.load(tmp_path / "bundle", device="cpu", precision="int8")
+
+
+@pytest.mark.parametrize(
+    ("case", "bundle_name", "changes"),
+    [("open", "open", {}), ("fixed", "fixed", {}), ("other labels", "open", {"labels": ["tea", "coffee"]})],
+)
+def test_stored_bundles_of_format_2_still_open(case, bundle_name, changes, tmp_path):
+    shutil.unpack_archive(ROOT / "tests/stored/bundle-2.tar.xz", tmp_path, filter="data")
+    loaded = Classifier.load(tmp_path / bundle_name, device="cpu", **changes)
+    assert (loaded.method, loaded.settings.fit, loaded.settings.tags) == (Fast(margin=99, doubt=1), "pad", True)
+    assert loaded.backend == "onnxruntime-cpu int8, torch kernels"
+    found, expected = loaded.classify(PICTURE), json.loads((tmp_path / "answers.json").read_text())[case]
+    assert (list(loaded.labels), found.models, found.tuned) == (expected["labels"], ("tiny-siglip", "tiny"), True)
+    np.testing.assert_allclose(found.cosines, expected["cosines"], atol=0.01)  # CPUs differ in int8 and bf16
+    for labels, text in zip((loaded.label_set, loaded.label_set.second), expected["text"], strict=True):
+        np.testing.assert_allclose(labels.best_text, text, atol=0.02)
 
 
 def test_its_labels_are_not_encoded_again(bundle, monkeypatch):

@@ -15,6 +15,7 @@ from tpt_fast.methods.base import Answerer
 from tpt_fast.methods.memory import Memory, MemoryMethod, NoMemory
 from tpt_fast.pipeline.bundle import read_bundle, write_bundle
 from tpt_fast.pipeline.engine import Engine
+from tpt_fast.pipeline.fixed_labels import check_job
 from tpt_fast.pipeline.label_sets import build_label_set, for_method
 from tpt_fast.pipeline.predictor import Predictor
 from tpt_fast.pipeline.runtime import ModelChoice, Runtime, takes_a_pair
@@ -83,10 +84,11 @@ class Classifier(Predictor):
         """The classifier in a bundle. It needs no network and no cache. `changes` are the constructor's arguments."""
         return cls(**read_bundle(Path(bundle), changes))
 
-    def export(self, bundle: str | os.PathLike[str], *, gpu: bool | None = None) -> None:
+    def export(self, bundle: str | os.PathLike[str], *, gpu: bool | None = None, fixed_labels: bool = False) -> None:
         """Writes a new folder for `load`. With `gpu`, which is the default on one, it also runs on GPUs.
 
-        A name that ends in .onnx gets one portable file instead, as from `Stream.export`.
+        With `fixed_labels` it is half the size, takes no other labels, and runs on a CPU.
+        A name that ends in .onnx gets one portable file instead, as from `Stream.export`. Its labels are always fixed.
         """
         if is_portable(bundle):
             if gpu:
@@ -96,8 +98,8 @@ class Classifier(Predictor):
         label_sets = [self.label_set, self.for_frames().label_set]
         sources = self.runtime.models(takes_a_pair(self.method, self.settings.coop))
         engines = self.runtime.engines(sources, None, self.method.prefers_int8)
-        on_gpu = self.engine.device.is_gpu if gpu is None else gpu
-        write_bundle(Path(bundle), engines, self.runtime.is_named, label_sets, self.method, self.settings, on_gpu)
+        is_named = self.runtime.is_named
+        write_bundle(Path(bundle), engines, is_named, label_sets, self.method, self.settings, gpu, fixed_labels)
 
     def stream(self) -> Stream:
         """For one source of pictures. It can be taught, and `online`, `ist` and `tda` learn from what it has seen."""
@@ -146,6 +148,7 @@ class Classifier(Predictor):
         settings = self.settings
         sources = self.runtime.models(takes_a_pair(method, settings.coop))
         self.engines = self.runtime.engines(sources, labels, method.prefers_int8)
+        check_job(self.engines, len(sources), labels, method)
         fit = settings.fit or ("whole" if method.is_ours else None)
         self.eyes = tuple(engine.eye(fit, settings.seed) for engine in self.engines)
         basis = id(labels), sources, [engine.reader for engine in self.engines], any(labels.examples) and fit

@@ -11,6 +11,7 @@ VIT_FILE = "vit.safetensors"
 GRAPH_FILE = "image.onnx"
 REFUSAL_FILE = "refusal.txt"
 LABEL_FEATURES_FILE = "labels.safetensors"
+TERMS_FILE = "terms.json"
 
 Family: TypeAlias = Literal["clip", "siglip", "siglip2"]
 Fit: TypeAlias = Literal["crop", "pad", "squash"]
@@ -50,3 +51,20 @@ class Manifest:
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
         return cls(**json.loads((folder / MANIFEST_FILE).read_bytes()))
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a model in a bundle may be asked to do."""
+
+    fixed_labels: str | None = None
+    """The key of the only labels that it reads."""
+
+    def write(self, folder: Path) -> None:
+        (folder / TERMS_FILE).write_text(json.dumps(asdict(self)))
+
+    @classmethod
+    def read(cls, folder: Path) -> "Terms | None":
+        """None in a bundle of format 1."""
+        path = folder / TERMS_FILE
+        return cls(**json.loads(path.read_bytes())) if path.exists() else None

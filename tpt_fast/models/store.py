@@ -10,11 +10,12 @@ from safetensors import safe_open
 from torch import Tensor
 
 from tpt_fast.errors import ModelError, UnfitPartError
-from tpt_fast.models.manifest import GRAPH_FILE, LABEL_FEATURES_FILE, REFUSAL_FILE, Manifest
+from tpt_fast.models.manifest import GRAPH_FILE, LABEL_FEATURES_FILE, REFUSAL_FILE, TEXT_FILE, Manifest, Terms
 from tpt_fast.models.source import ModelSource
 from tpt_fast.runtime.child import run_child
 from tpt_fast.runtime.progress import announced
 from tpt_fast.storage import cache
+from tpt_fast.storage.files import file_stamp
 
 TEXT = "text"
 VIT = "vit"
@@ -39,7 +40,11 @@ def forget_model(source: ModelSource) -> None:
 
 
 def cache_name(source: ModelSource) -> str:
-    return f"models/{source.key}/{cache.code_key('tpt_fast.prepare', 'tpt_fast_export')}"
+    """A bundle's weights may be rounded, so what it computes is kept apart from the model's, and other bundles'."""
+    code = cache.code_key("tpt_fast.prepare", "tpt_fast_export")
+    if source.bundled is None:
+        return f"models/{source.key}/{code}"
+    return f"bundles/{cache.key_of(source.key, file_stamp(Path(source.bundled) / TEXT / TEXT_FILE), code)}"
 
 
 def is_prepared(source: ModelSource) -> bool:
@@ -51,13 +56,21 @@ class ModelFiles:
         """A first use also prepares the `likely` parts."""
         self.source = source
         self.cache_name = cache_name(source)
+        self._terms = None if source.bundled is None else Terms.read(Path(source.bundled))
         self.manifest = Manifest.read(self.part(TEXT, *likely, *[ORIGINAL] * bool(source.adapted_from)))
 
     def image_graph(self, part: str) -> Path:
         return self.part(part) / GRAPH_FILE
 
     def can_have(self, part: str) -> bool:
-        return self.source.bundled is None or (Path(self.source.bundled) / part).is_dir()
+        if self.source.bundled is None:
+            return True
+        is_unchecked = self._terms is None and part == graph_part("int8")  # format 1's served only second views
+        return (Path(self.source.bundled) / part).is_dir() and not is_unchecked
+
+    @property
+    def fixed_labels(self) -> str | None:
+        return self._terms.fixed_labels if self._terms else None
 
     def original_source(self) -> ModelSource:
         """Where open_clip finds the whole model."""
@@ -74,10 +87,7 @@ class ModelFiles:
     def part(self, name: str, *likely: str) -> Path:
         """Its folder. If that has to be built, so are the `likely` ones, which spares each the same slow start."""
         if not self.can_have(name):
-            raise ModelError(
-                f"the bundle has no {name} model. It runs as it was exported; after `tpt-fast export --gpu`, "
-                "also in fp16, on the torch back end, and under `adapt`"
-            )
+            raise ModelError(f"the bundle holds only what it was exported to run. {_advice(name)}")
         if self.source.bundled is not None:
             return Path(self.source.bundled) / name
         if not cache.is_whole(folder := cache.cache_root() / self.cache_name / name):
@@ -96,3 +106,14 @@ class ModelFiles:
         versions = (cache.cache_root() / self.cache_name).parent.iterdir()
         for outdated in sorted(versions, key=lambda folder: -folder.stat().st_mtime)[_KEPT_VERSIONS:]:
             shutil.rmtree(outdated, ignore_errors=True)
+
+
+def _advice(missing_part: str) -> str:
+    precision, _, operators = missing_part.partition("-")
+    if operators == "plain":
+        return "TensorRT does not run from a bundle"
+    if operators == "attention":
+        return f"For {precision}, make one from the model with `tpt-fast export --precision {precision}`"
+    if precision == "fp32":
+        return "On a GPU, ONNX Runtime runs a bundle in fp16; for fp32, take the torch back end"
+    return "For fp16, the torch back end or `adapt`, make one from the model with `tpt-fast export --gpu`"

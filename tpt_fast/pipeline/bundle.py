@@ -10,22 +10,23 @@ from pathlib import Path
 from typing import Any
 
 from PIL import Image
-from safetensors.torch import save
 
 from tpt_fast import __version__
 from tpt_fast.errors import BundleError, SettingsError
 from tpt_fast.labels.label_set import LabelSet
 from tpt_fast.labels.names import Label, Labels
-from tpt_fast.methods import Method, build_method, method_name
-from tpt_fast.models.manifest import LABEL_FEATURES_FILE
+from tpt_fast.methods import Method, ZeroShot, build_method, method_name
+from tpt_fast.models.manifest import Terms
 from tpt_fast.models.source import ModelSource
-from tpt_fast.models.store import ORIGINAL, TEXT, VIT, graph_part
-from tpt_fast.pipeline.engine import Engine, cpu_precision
+from tpt_fast.pipeline.bundled_model import write_model
+from tpt_fast.pipeline.engine import Engine
+from tpt_fast.pipeline.fixed_labels import check_options, labels_key
+from tpt_fast.pipeline.label_sets import for_method
 from tpt_fast.pipeline.runtime import Unnamed
 from tpt_fast.pipeline.settings import Settings
 from tpt_fast.runtime.device import find_device
 from tpt_fast.storage import atomic
-from tpt_fast.storage.cache import SEAL, checksum, key_of
+from tpt_fast.storage.cache import checksum, key_of
 from tpt_fast.vision.decode import decode
 
 VERSION = 2
@@ -55,13 +56,20 @@ def write_bundle(
     label_sets: Sequence[LabelSet],
     method: Method,
     settings: Settings,
-    gpu: bool,
+    gpu: bool | None,
+    fixed_labels: bool = False,
 ) -> None:
-    """`label_sets` hold the same labels, for each way in which they may be framed."""
+    """`label_sets` hold the same labels, for each way in which they may be framed. Fixed labels stay so."""
+    fixed_labels = fixed_labels or engines[0].files.fixed_labels is not None
+    check_options(gpu, fixed_labels)
+    gpu = engines[0].device.is_gpu and not fixed_labels if gpu is None else gpu
+    terms = Terms(labels_key(label_sets[0].labels) if fixed_labels else None)
     with new_destination(folder) as partial:
         for place, engine in enumerate(engines):
             own = [each for labels in label_sets if (each := labels.second if place else labels)]
-            _write_model(partial / _MODELS[place], engine, own, method, gpu)
+            if fixed_labels and place == (0 if is_named else len(engines) - 1):  # it gives `eval` its baseline
+                own += [for_method(labels, ZeroShot()) for labels in own[:1]]
+            write_model(partial / _MODELS[place], engine, own, method, terms, gpu)
         if settings.coop is not None:
             shutil.copyfile(settings.coop, partial / _COOP)
         index = {
@@ -112,27 +120,8 @@ def read_bundle(folder: Path, changes: dict[str, Any]) -> dict[str, Any]:
 
 def _upgraded(index: dict[str, Any]) -> dict[str, Any]:
     if index["version"] == 1:
-        if "int8" in index["method"]["settings"]:  # its int8 graph was checked only for second views
-            index["method"]["settings"]["int8"] = False
         index |= {"models": [index["model"]], "named": True, "gpu": index["model"]["gpu"]}
     return index
-
-
-def _write_model(folder: Path, engine: Engine, label_sets: Sequence[LabelSet], method: Method, gpu: bool) -> None:
-    files, device = engine.files, engine.device
-    is_open_to_adapt = gpu and files.manifest.family == "clip"
-    on_cpu = device.precision if not device.is_gpu else cpu_precision(files.source, method.prefers_int8)
-    names = [TEXT, graph_part("fp32" if on_cpu == "fp16" else on_cpu)]
-    names += [graph_part("fp16", on_gpu=True), VIT if files.manifest.image_is_vit else ORIGINAL] * gpu
-    names += [ORIGINAL] * bool(is_open_to_adapt or files.source.adapted_from)  # adapted weights exist nowhere else
-    names = [name for name in dict.fromkeys(names) if name != VIT or files.can_have(VIT)]  # format 1 has none
-    for place, name in enumerate(names):
-        (folder / name).mkdir(parents=True)
-        for path in files.part(name, *names[place + 1 :]).iterdir():  # copytree would report a full disk as a raw list
-            if path.name != SEAL:
-                shutil.copyfile(path, folder / name / path.name)
-    features = {key: value.cpu() for labels in label_sets for key, value in labels.features.found.items()}
-    (folder / LABEL_FEATURES_FILE).write_bytes(save(features))
 
 
 def _write_labels(labels: Labels, folder: Path) -> list[dict[str, Any]]:

@@ -1,9 +1,10 @@
-"""A safetensors file as a mapping that costs nothing until a tensor is asked for."""
+"""Safetensors files, read as mappings that cost nothing until a tensor is asked for."""
 
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from safetensors import safe_open
+from safetensors.torch import save
 from torch import Tensor
 
 
@@ -23,3 +24,15 @@ class StoredTensors(Mapping[str, Tensor]):
 
     def __len__(self) -> int:
         return len(list(iter(self)))
+
+    def __contains__(self, name: object) -> bool:
+        return name in set(iter(self))  # without reading the tensor
+
+    @property
+    def metadata(self) -> dict[str, str] | None:
+        with safe_open(self._find(), "pt") as file:
+            return file.metadata()
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+    path.write_bytes(save(tensors, metadata))  # `save_file` would not report a full disk as an OSError

@@ -18,8 +18,11 @@ from tpt_fast.models.manifest import Manifest
 from tpt_fast.runtime.device import Device
 from tpt_fast.runtime.linear import linear
 from tpt_fast.text.prompts import SLOT
+from tpt_fast.text.words import WORDS, WordTable
 from tpt_fast_export.ops import ACTIVATIONS, QUICK_GELU, fold_quick_gelu
 from tpt_fast_kernels.specs import Norm
+
+POSITIONS = "positions"
 
 _MANY_TOKENS = 96  # fewer mostly wait for the weights to arrive from memory
 
@@ -48,21 +51,22 @@ class TextTower:
         def ready(name: str) -> Tensor:
             value = self._stored[name].to(self.device.where)
             value = fold_quick_gelu(name, value) if self._is_folded else value
-            return value.to(torch.float32 if "ln_" in name else self.device.text_dtype)
+            # A vector that stayed mapped would keep megabytes of the file around it in memory.
+            return value.to(torch.float32 if "ln_" in name else self.device.text_dtype, copy=value.ndim == 1)
 
-        return {name: ready(name) for name in self._stored if name not in ("tokens", "positions")}
+        return {name: ready(name) for name in self._stored if not name.startswith((WORDS, POSITIONS))}
 
     @cached_property
-    def _tokens(self) -> Tensor:
-        return self._stored["tokens"].cpu()  # mapped, so that unused words are never read
+    def _words(self) -> WordTable:
+        return WordTable(self._stored)
 
     @cached_property
     def positions(self) -> Tensor:
-        return self._stored["positions"].to(self.device.where, torch.float32)
+        return self._stored[POSITIONS].to(self.device.where, torch.float32)
 
     def release(self) -> None:
         """Frees the weights' memory until they are needed again."""
-        for name in ("_weights", "_tokens"):
+        for name in ("_weights", "_words"):
             vars(self).pop(name, None)
 
     @property
@@ -79,7 +83,7 @@ class TextTower:
     def word_vectors(self, tokens: Sequence[int] | np.ndarray) -> Tensor:
         """Zero for a `SLOT`."""
         ids = torch.as_tensor(tokens, dtype=torch.long, device="cpu")
-        return (self._tokens[ids.clamp(min=0)] * (ids != SLOT)[..., None]).to(self.device.where, torch.float32)
+        return (self._words[ids.clamp(min=0)] * (ids != SLOT)[..., None]).to(self.device.where)
 
     def __call__(self, rows: Rows, context: Tensor, tape: Tape | None = None) -> Tensor:
         """The unit fp32 features [B, P, E] of the rows' prompts under `context` [B, n, D]."""
