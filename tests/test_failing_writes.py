@@ -50,6 +50,7 @@ def run(tiny_model, tiny_engine, tmp_path, monkeypatch):
 @pytest.mark.parametrize("call", ["classify site --method ist --state memory", "export --out bundle"])
 def test_a_full_disk_is_named_and_changes_no_file(run, call):
     assert run("classify site/cat/0.png --method ist --state memory").exit_code == 0
+    assert run("classify site/cat/0.png").exit_code == 0  # so that the model is prepared while there is room
     before = files_under(".")
     with room_for(4000):
         result = run(call)

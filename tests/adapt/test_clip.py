@@ -74,7 +74,7 @@ def test_the_command_goes_on_after_a_kill_and_writes_an_ordinary_bundle(site, ti
 
     source = Classifier(LABELS, tiny_engine, "ensemble", fit="squash")
     adapt(network := ClipClassifier(source), "site", device="cpu", passes=60, lr=2e-5)
-    bundled = Classifier.load("out", device="cpu", method="ensemble")
+    bundled = Classifier.load("out", device="cpu", method="ensemble", fit="squash")
     assert str(bundled.engine.files.source) == f"{tiny_model} adapted"
     for logits in (bundled.classify("site/0.png").logits, logits_of(ClipClassifier(bundled), "site/0.png")):
         np.testing.assert_allclose(logits, logits_of(network, "site/0.png"), atol=1e-3)

@@ -79,8 +79,7 @@ class _Past(Memory):
     def _logits(self, features: Tensor, opinions: Tensor) -> Tensor:
         """As `fast` gives them before any step."""
         logits = self._labels.logits(features, self._text)
-        if second := self._labels.second:
-            asked = opinions.any(1).nonzero()[:, 0]
+        if (second := self._labels.second) and len(asked := opinions.any(1).nonzero()[:, 0]):
             logits[asked] = logits[asked].lerp(second.logits(opinions[asked], second.best_text), self._method.opinion)
         return logits
 
