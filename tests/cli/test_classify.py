@@ -122,3 +122,14 @@ def test_a_run_is_one_stream_and_a_state_file_joins_runs(command, photos):
         together, rel=0.003
     )
     assert scores(second) != pytest.approx(together[1:], rel=0.003)
+
+
+def test_features_are_kept_unless_that_is_turned_off(command, photos, tmp_path, monkeypatch):
+    monkeypatch.setattr("tpt_fast.jobs.feature_cache.cache_root", lambda: tmp_path / "cache")
+    call = "classify", *photos.values(), "--method", "together", "--format", "jsonl"
+    expected = rows_of(command(*call, "--no-cache"))
+    assert [row["label"] for row in expected] == list(photos)
+    assert not (tmp_path / "cache").exists()
+    assert rows_of(command(*call)) == expected
+    monkeypatch.setattr("tpt_fast.vision.decode._from_stream", None)
+    assert rows_of(command(*call)) == expected

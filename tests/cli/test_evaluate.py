@@ -3,7 +3,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
+
+from tests.support import ROOT
+from tpt_fast.jobs.records import RecordFile
 
 RUN = "eval", "set", "--method", "fast", "--method", "tpt:views=4,keep=1", "--format", "jsonl"
 
@@ -47,6 +50,70 @@ def test_a_label_s_examples_are_not_scored(command, photos):
     result = command(*RUN, "--labels", "rich.toml")
     assert summaries(result)["fast"]["images"] == 3
     assert "Left out 1 picture" in result.stderr
+
+
+def test_the_baseline_has_the_words_alone(command, photos):
+    ImageOps.mirror(Image.open(photos["astronaut"])).save("mirrored.png")
+    Path("rich.toml").write_text('[cat]\nexamples = "mirrored.png"\n[coffee]\n[rocket]\n[astronaut]')
+    found = summaries(command(*RUN[:4], *RUN[6:], "--labels", "rich.toml"))
+    assert {name: (row["top1"], row["gain"]) for name, row in found.items()} == {
+        "zero-shot": (75, 0),
+        "zero-shot+examples": (100, 25),
+        "fast": (100, 25),
+    }
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "rejected"),
+    [("cat\ncoffee", [], 0), ("cat\ncoffee", ["--reject"], 100), ("cat\ncoffee\nother", [], 100)],
+)
+def test_rejection_is_scored_on_the_pictures_under_none(command, labels, options, rejected):
+    Path("set/rocket").rename("set/none")
+    Path("set/Cat/astronaut.png").rename("set/none/astronaut.png")
+    Path("labels.txt").write_text(labels)
+    row = summaries(command(*RUN[:4], *RUN[6:], *options))["fast"]
+    assert [row[key] for key in ("images", "top1", "unfit_images", "kept", "rejected")] == [2, 100, 2, 100, rejected]
+    assert row["tags_map"] is None
+
+
+def test_tags_are_scored_on_pictures_with_several_labels(command, photos):
+    both = Image.new("RGB", (900, 300))
+    for left, name in ((0, "cat"), (450, "coffee")):
+        both.paste(Image.open(photos[name]).resize((450, 300)), (left, 0))
+    Path("set/coffee + cat").mkdir()
+    both.save("set/coffee + cat/both.png")
+    Path("set/Cat/astronaut.png").unlink()
+    header, *rows = command("eval", "set", "--method", "together", "--tags").stdout.splitlines()
+    assert ("mAP" in header, "rejected" in header, len(rows)) == (True, False, 2)
+    for row in json.loads(Path("eval-set/summary.json").read_text()):
+        assert (row["top1"], row["tags_map"], row["tags_recall"]) == (100, 100, 100)
+
+
+def test_together_answers_as_in_classify_and_again_when_another_picture_changes(command):
+    run = "eval", "set", "--method", "together", "--format", "jsonl"
+    command(*run)
+    whole = records()
+    rows = map(json.loads, command("classify", *run[1:]).stdout.splitlines())
+    scores = {each["source"]: each["score"] for each in map(json.loads, whole) if each["method"] == "together"}
+    assert scores == pytest.approx({row["source"]: row["score"] for row in rows}, abs=1e-4)
+    Path("eval-set/records.jsonl").write_text("\n".join(whole[:6]) + "\n")
+    command(*run)
+    assert [json.loads(line)["top"] for line in records()] == [json.loads(line)["top"] for line in whole]
+    Path("set/Cat/astronaut.png").unlink()
+    command(*run)
+    assert [json.loads(line)["method"] for line in records()[8:]] == ["together"] * 3
+
+
+def test_stored_records_of_format_1_open_whole_and_a_run_goes_on_from_them(command):
+    """The released code wrote the file, which is never written again."""
+    Path("eval-set").mkdir()
+    path = Path(shutil.copy(ROOT / "tests/stored/records-1.jsonl", "eval-set/records.jsonl"))
+    stored, opened = list(map(json.loads, records())), RecordFile(path)
+    assert [opened[each["key"]] for each in stored] == stored
+    assert [each["method"] for each in stored] == ["zero-shot", "tda"] * 4
+    for _ in range(2):  # other code made them, so they stay and are not counted
+        assert summaries(command(*RUN[:4], *RUN[6:]))["zero-shot"]["images"] == 4
+        assert (list(map(json.loads, records()[:8])), len(records())) == (stored, 16)
 
 
 def test_a_killed_run_goes_on_and_changes_are_noticed(command, photos):

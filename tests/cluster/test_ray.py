@@ -12,6 +12,7 @@ from PIL import Image
 from tests.support import LABELS, blotches, start_command
 from tpt_fast.cli import main
 from tpt_fast.cluster.executor import share_out
+from tpt_fast.cluster.rows import cluster_rows
 from tpt_fast.errors import SettingsError
 from tpt_fast.storage.cache import cache_root
 
@@ -75,7 +76,31 @@ def test_a_killed_worker_and_a_killed_job_lose_and_repeat_nothing(job):
     assert not journal.exists()
 
 
-@pytest.mark.parametrize("method", ["tda", "ensemble"])
+def test_together_gathers_what_the_workers_saw_and_goes_on_from_the_journal(job, tiny_model):
+    """`eval` takes it through a real cluster below."""
+    expected, shares = alone("classify", *job, "--method", "together", "--tags", "--no-cache"), []
+    arguments = {"labels": LABELS, "model": tiny_model, "device": "cpu", "method": "together", "tags": True}
+
+    def execute(make_worker, items, whole):
+        shares.append((len(items), whole))
+        yield from make_worker()(items[:20])
+        if len(shares) == 1:
+            raise KeyboardInterrupt
+        yield from make_worker()(items[20:])
+
+    def rows():
+        return [row for (row,) in cluster_rows(execute, arguments, [row["source"] for row in expected], {}, 5, 0)]
+
+    with pytest.raises(KeyboardInterrupt):
+        rows()
+    assert_same(found := rows(), expected)
+    assert [(row.get("tags"), row.get("views")) for row in found] == [
+        (row.get("tags"), row.get("views")) for row in expected
+    ]
+    assert shares == [(49, False), (29, False)]
+
+
+@pytest.mark.parametrize("method", ["tda", "together"])
 def test_eval_is_shared_out_unless_a_method_has_memory(job, method):
     call = "eval", *job, "--method", method
     with start_command(*call, *RAY, "--out", "shared") as process:

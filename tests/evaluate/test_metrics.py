@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+import torch
+from torchmetrics.functional.classification import binary_average_precision
 
-from tpt_fast.evaluate.metrics import calibration_error, paired_difference
+from tpt_fast.evaluate.metrics import average_precision, calibration_error, paired_difference
 
 
 def test_calibration_error_weighs_bins_by_their_size():
@@ -20,3 +22,13 @@ def test_the_interval_covers_the_true_gain(count):
         widths.append(error)
     assert covered >= 930
     assert np.mean(widths) < 0.7 / count**0.5  # an unpaired interval would be 1.3 / √n
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_average_precision_is_the_usual_one_with_ties_and_falls_with_unlisted_positives(seed):
+    rng = np.random.default_rng(seed)
+    is_there = rng.random(60) < 0.3
+    chances = ((rng.random(60) + 0.3 * is_there) / 1.3).round(1)
+    expected = float(binary_average_precision(torch.tensor(chances), torch.tensor(is_there)))
+    assert average_precision(chances, is_there, is_there.sum()) == pytest.approx(expected, abs=1e-6)
+    assert average_precision(chances, is_there, 2 * is_there.sum()) == pytest.approx(expected / 2, abs=1e-6)

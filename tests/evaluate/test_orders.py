@@ -9,7 +9,7 @@ from tpt_fast.evaluate.orders import arrange
 
 @given(st.lists(st.sampled_from("abcdef"), min_size=1), st.integers(1, 30), st.integers(0, 9))
 def test_each_order_scores_a_picture_once_and_is_what_its_name_says(classes, limit, seed):
-    samples = [Sample(str(place), str(place), label) for place, label in enumerate(classes)]
+    samples = [Sample(str(place), str(place), (label,)) for place, label in enumerate(classes)]
     shuffled, by_class, few, repeated = (
         arrange(samples, order, limit, seed, 3, 4) for order in ("shuffled", "by-class", "few-classes", "repeated")
     )

@@ -4,17 +4,15 @@ import pytest
 
 from tests.support import ROOT
 from tpt_fast.jobs.executor import job_key
-from tpt_fast.jobs.feature_cache import FeatureCache
-from tpt_fast.models.store import cache_name
+from tpt_fast.jobs.stamps import file_key
 from tpt_fast.storage import cache
 
 
 @pytest.mark.parametrize("package", ["kernels/tpt_fast_kernels", "export/tpt_fast_export"])
-def test_records_and_features_of_other_code_are_not_reused(package, tiny_engine, tmp_path, monkeypatch):
+def test_records_and_features_of_other_code_are_not_reused(package, tmp_path, monkeypatch):
     def keys():
         cache.code_key.cache_clear()
-        features = cache_name(tiny_engine.files.source), FeatureCache(tiny_engine).around(tiny_engine.vision)._maker
-        return job_key({"labels": ["a", "b"]}), features
+        return job_key({"labels": ["a", "b"]}), file_key(__file__)
 
     before, copy, find = keys(), shutil.copytree(ROOT / package, tmp_path / "copy"), cache.find_spec
     moved = type("Spec", (), {"submodule_search_locations": [copy]})

@@ -28,6 +28,10 @@ from tpt_fast.storage.files import find_pictures
 if TYPE_CHECKING:
     from tpt_fast.pipeline.predictor import Predictor
 
+cache_option = click.option(
+    "--cache/--no-cache", default=True, help="Keep the pictures' features, so that a rerun encodes only what is new."
+)
+
 
 @click.command()
 @click.argument("pictures", nargs=-1, required=True)
@@ -40,6 +44,7 @@ if TYPE_CHECKING:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Keep a stream's lessons and memory in this file, between runs.",
 )
+@cache_option
 @ray_options
 @top_option
 @format_option
@@ -48,7 +53,7 @@ def classify(
     pictures: tuple[str, ...], regions: dict[str, Any], state: Path | None, top: int, form: str, **settings: Any
 ) -> None:
     """Classify PICTURES: files, folders, or patterns such as 'shots/**/*.jpg'."""
-    address, workers = settings.pop("ray"), settings.pop("workers")
+    address, workers, keeps = settings.pop("ray"), settings.pop("workers"), settings.pop("cache")
     if state and (address or len(regions) > 1):
         raise click.UsageError("--state holds one stream in this process: it takes no --ray, and one --roi at most")
     arguments = classifier_arguments(settings)
@@ -57,19 +62,23 @@ def classify(
     execute = executor(address, workers, settings["device"])
 
     from tpt_fast.cluster.rows import cluster_rows
+    from tpt_fast.jobs.feature_cache import FeatureCache, size_limit
     from tpt_fast.jobs.rows import row_starts, rows_of
+    from tpt_fast.methods import sees_all_first
     from tpt_fast.prediction import ROW_FIELDS, TAG_FIELDS
     from tpt_fast.runtime.progress import progress
 
     readable, failures = [source for source, problem in found if not problem], 0
+    limit = size_limit() if keeps else 0
     with ExitStack() as stack:
         signalled = list[bool]()
-        if state:  # so that the memory is saved, and between two pictures
+        if state and not sees_all_first(arguments["method"]):  # so that the memory is saved, and between two pictures
             stack.enter_context(stopping_on_signals(lambda: signalled.append(True)))
         if address:
-            results = cluster_rows(execute, arguments, readable, regions, top)
+            results = cluster_rows(execute, arguments, readable, regions, top, limit)
         else:
-            results = rows_of(stack.enter_context(_predictor(arguments, state, form)), readable, regions, top)
+            predictor = stack.enter_context(_predictor(arguments, state, form))
+            results = rows_of(predictor, readable, regions, top, FeatureCache(limit))
         tags = arguments.get("tags", False)
         fields = ["source", *["roi"] * bool(regions), *ROW_FIELDS, *TAG_FIELDS * tags, "error"]
         columns = _columns([source for source, _ in found], list(regions), arguments["labels"])

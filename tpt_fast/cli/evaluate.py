@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from tpt_fast.cli.classify import cache_option
 from tpt_fast.cli.options import (
     METHOD_HELP,
     classifier_arguments,
@@ -15,8 +16,9 @@ from tpt_fast.cli.options import (
     labels_option,
     model_options,
     ray_options,
+    threshold_options,
 )
-from tpt_fast.cli.output import Column, Row, printable, row_writer
+from tpt_fast.cli.output import NO_LABEL, Column, Row, printable, row_writer
 from tpt_fast.runtime.extras import missing_modules
 
 
@@ -55,6 +57,8 @@ from tpt_fast.runtime.extras import missing_modules
     type=click.Path(file_okay=False, path_type=Path),
     help="The folder for records and charts. A run goes on from the records there.  [default: eval-NAME_OF_FOLDER]",
 )
+@threshold_options
+@cache_option
 @ray_options
 @format_option
 @model_options
@@ -64,11 +68,13 @@ def evaluate(
     split: Path | None,
     half: int | None,
     out: Path | None,
+    cache: bool,
     form: str,
     **settings: Any,
 ) -> None:
     """Compare methods on FOLDER, which holds a folder of pictures for each class.
 
+    A folder such as cat+dog holds pictures with several labels, and the folder none those that fit no label.
     Several FOLDERs follow each other in one stream, as a change of scene.
     """
     from tpt_fast.evaluate import dataset, orders
@@ -93,19 +99,22 @@ def evaluate(
     methods = methods or ("ensemble", describe_method(arguments.pop("method", "fast")))
     title, total = "+".join(folder.resolve().name for folder in folders), sum(sample.scored for sample in stream)
     out = out or Path(f"eval-{title}")
-    records, failures = run.evaluate(stream, arguments, methods, RecordFile(out / "records.jsonl"), execute)
+    if stream and not any(sample.truths for sample in stream):
+        raise click.UsageError(f"all the pictures are under {dataset.NO_CLASS!r}; it needs some that fit a label too")
+    records, failures = run.evaluate(stream, arguments, methods, RecordFile(out / "records.jsonl"), execute, cache)
     for failure in failures:
         click.echo(f"Left out {printable(str(failure))}", err=True)
 
     count = len(records[run.BASELINE])
-    if count:
+    if metrics.labelled(records[run.BASELINE]):
         summaries = [metrics.summarise(rows, records[run.BASELINE]) for rows in records.values()]
-        _save(summaries, records, f"{title}: {count} pictures, {order['order']}", out)
+        labelled = {name: metrics.labelled(rows) for name, rows in records.items()}
+        _save(summaries, labelled, f"{title}: {count} pictures, {order['order']}", out)
         write = row_writer(form, list(summaries[0]), _columns(summaries))
         for summary in summaries:
             write(summary)
         if form == "table":
-            _advise(summaries[-1])
+            _advise(summaries[-1], summaries[0])
     if count < total or not count:
         raise click.ClickException(f"{total - count} of {total} pictures could not be read")
 
@@ -124,10 +133,13 @@ def _save(summaries: Sequence[Row], records: Mapping[str, Any], title: str, out:
     charts.draw_reliability(records, printable(title), out / "reliability.png")
 
 
-def _advise(summary: Row) -> None:
+def _advise(summary: Row, baseline: Row) -> None:
+    if baseline["model"] != summary["model"].split("+")[0]:
+        click.echo("The gain includes a change of model. With --model, every row has the same first one.", err=True)
     lines = {
         "weakest labels": [
-            "{label} {right}/{images}, mostly {taken_for}".format_map(each) for each in summary["weakest_labels"]
+            "{label} {right}/{images}, mostly ".format_map(each) + (each["taken_for"] or NO_LABEL)
+            for each in summary["weakest_labels"]
         ],
         "--threshold": [
             "{threshold} answers {answered:.0f}%, {top1:.0f}% of them right".format_map(each)
@@ -143,6 +155,8 @@ def _columns(summaries: Sequence[Row]) -> list[Column]:
     def number(field: str, form: str = ".1f") -> Callable[[Row], str]:
         return lambda row: "-" if row[field] is None else format(row[field], form)
 
+    scores_rejection = any(row["unfit_images"] or row["kept"] < 100 for row in summaries)
+    tags = {"mAP": number("tags_map"), "tags right": number("tags_precision"), "tags found": number("tags_recall")}
     cells: dict[str, Callable[[Row], str]] = {
         "method": lambda row: row["method"],
         "top-1": number("top1"),
@@ -150,6 +164,8 @@ def _columns(summaries: Sequence[Row]) -> list[Column]:
         "top-5": number("top5"),
         "recall": number("mean_recall"),
         "ECE": number("calibration_error"),
+        **({"kept": number("kept"), "rejected": number("rejected")} if scores_rejection else {}),
+        **(tags if summaries[0]["tags_map"] is not None else {}),
         "disagree": number("disagreement"),
         "tuned": number("tuned", ".0f"),
         "ms": number("ms", ",.0f"),

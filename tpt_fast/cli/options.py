@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 METHOD_HELP = (
-    "fast, tpt, tpt-kl, tpt-vote, c-tpt, zero-shot, ensemble, average, zero or mta; with memory: online, ist or tda. "
-    "Settings follow a colon, as in tpt-kl:views=16,augmix=true."
+    "fast, tpt, tpt-kl, tpt-vote, c-tpt, zero-shot, ensemble, average, zero or mta; with memory: online, ist or tda; "
+    "for a whole folder: together. Settings follow a colon, as in tpt-kl:views=16,augmix=true."
 )
 
 

@@ -1,4 +1,4 @@
-"""Runs a job on a pool of Ray Data actors, each with one model."""
+"""Runs a job on a pool of Ray Data actors, each with its own models."""
 
 import logging
 import math

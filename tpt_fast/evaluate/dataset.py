@@ -15,17 +15,26 @@ from tpt_fast.errors import LabelError, SettingsError
 from tpt_fast.labels.names import Labels
 from tpt_fast.storage.files import file_stamp, pictures_under
 
+NO_CLASS = "none"
+"""The class of pictures that fit no label, unless a label has that name."""
+
 
 class Sample(NamedTuple):
     path: str
     name: str
     """The path below the data set's folder."""
-    label: str
+    truths: tuple[str, ...]
+    """The labels that are in the picture: usually one."""
     scored: bool = True
+
+    @property
+    def label(self) -> str:
+        """The name of its class."""
+        return "+".join(self.truths) or NO_CLASS
 
 
 def read_class_folders(folder: Path, labels: Sequence[str]) -> list[Sample]:
-    """From `folder/<label>/...`."""
+    """From `folder/<class>/...`. A class is a label, several as in `cat+dog`, or `none`."""
     entries = []
     for path, problem in pictures_under(str(folder)):
         if problem:
@@ -80,17 +89,26 @@ def _samples(folder: Path, entries: list[tuple[str, str]], labels: Sequence[str]
     by_loose_name: dict[str, set[str]] = {}
     for label in labels:
         by_loose_name.setdefault(_loose(label), set()).add(label)
-    matched, unknown = {}, []
-    for name in sorted({name for _, name in entries}):
+
+    def label_of(name: str) -> str | None:
         candidates = by_loose_name.get(_loose(name), set())
-        if name in candidates or len(candidates) == 1:
-            matched[name] = name if name in candidates else min(candidates)
-        else:
-            unknown.append(name)
-    if unknown:
+        return name if name in candidates else min(candidates) if len(candidates) == 1 else None
+
+    def truths_of(name: str) -> tuple[str, ...] | None:
+        if _loose(name) == NO_CLASS and NO_CLASS not in by_loose_name:
+            return ()
+        parts = [label] if (label := label_of(name)) else [label_of(part.strip()) for part in name.split("+")]
+        return tuple(sorted(set(filter(None, parts)))) if all(parts) else None
+
+    names = sorted({name for _, name in entries})
+    matched = {name: truths for name in names if (truths := truths_of(name)) is not None}
+    if unknown := [name for name in names if name not in matched]:
         more = f" and {len(unknown) - 5} more" if len(unknown) > 5 else ""
         shown = ", ".join(map(repr, unknown[:5]))
-        raise LabelError(f"no single label matches the {kind} {shown}{more}: add it to the labels, or move it away")
+        raise LabelError(
+            f"no single label matches the {kind} {shown}{more}: add it to the labels, move it away, "
+            f"or put it under {NO_CLASS!r} if its pictures fit no label"
+        )
     return [Sample(str(folder / path), path, matched[name]) for path, name in entries]
 
 

@@ -1,6 +1,7 @@
 """From records to the figures of one method."""
 
 import math
+from array import array
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -22,8 +23,9 @@ class ScoreBin(NamedTuple):
     accuracy: float
 
 
-def summarise(records: Sequence[Record], baseline: Sequence[Record]) -> dict[str, Any]:
-    """Shares are in per cent. `baseline` holds zero-shot's records of the same pictures, in the same order."""
+def summarise(all_records: Sequence[Record], all_baseline: Sequence[Record]) -> dict[str, Any]:
+    """Shares are in per cent. The baseline's records are of the same pictures, in the same order. Some have a label."""
+    records, baseline = labelled(all_records), labelled(all_baseline)
     correct, scores = _column(records, "correct"), _column(records, "score")
     _, classes = np.unique([record["truth"] for record in records], return_inverse=True)
     gain, error = (0.0, 0.0) if records == baseline else paired_difference(correct, _column(baseline, "correct"))
@@ -46,6 +48,8 @@ def summarise(records: Sequence[Record], baseline: Sequence[Record]) -> dict[str
         "second_opinions": 100 * float(np.mean([len(record["models"]) > 1 for record in records])),
         "model": "+".join(max((record["models"] for record in records), key=len)),
         "backend": records[0]["backend"],
+        **_rejection(all_records),
+        **_tagging(all_records),
         "weakest_labels": _weakest_labels(records),
         "thresholds": [
             {"threshold": least, "answered": 100 * float(kept.mean()), "top1": 100 * float(correct[kept].mean())}
@@ -53,6 +57,49 @@ def summarise(records: Sequence[Record], baseline: Sequence[Record]) -> dict[str
             if (kept := scores >= least).any()
         ],
     }
+
+
+def labelled(records: Sequence[Record]) -> list[Record]:
+    """Those of pictures that fit some label."""
+    return [record for record in records if record["truths"]]
+
+
+def _rejection(records: Sequence[Record]) -> dict[str, Any]:
+    fits, rejected = _column(records, "fits") > 0, _column(records, "rejected")
+    return {
+        "unfit_images": int((~fits).sum()),
+        "kept": _per_cent(1 - rejected[fits]),
+        "rejected": _per_cent(rejected[~fits]),
+    }
+
+
+def _tagging(records: Sequence[Record]) -> dict[str, Any]:
+    """Over all pictures, and for mAP over the labels that are in at least one."""
+    tagged = [record for record in records if "chances" in record]
+    counts = Counter(label for record in tagged if record["fits"] for label in record["truths"])
+    columns = defaultdict[str, array](lambda: array("f"))
+    for record in tagged:
+        for label, chance in zip(*record["chances"], strict=True):
+            columns[label].extend((chance, label in record["truths"]))
+    tables = {label: np.reshape(columns[label], (-1, 2)).T for label in {*columns, *counts}}
+    are_right = np.concatenate([[], *(is_there[chances >= 0.5] for chances, is_there in tables.values())])
+    precisions = [average_precision(tables[label][0], tables[label][1], count) for label, count in counts.items()]
+    return {
+        "tags_map": _per_cent(precisions),
+        "tags_precision": _per_cent(are_right),
+        "tags_recall": 100 * float(are_right.sum()) / counts.total() if counts else None,
+    }
+
+
+def average_precision(chances: np.ndarray, is_there: np.ndarray, positives: int) -> float:
+    """Not interpolated, and equal chances count as one step. Positives that are not listed were never found."""
+    _, steps, sizes = np.unique(-chances, return_inverse=True, return_counts=True)
+    found = np.bincount(steps, is_there, len(sizes))
+    return float((found * found.cumsum() / sizes.cumsum()).sum() / positives)
+
+
+def _per_cent(values: np.ndarray | Sequence[float]) -> float | None:
+    return 100 * float(np.mean(values)) if len(values) else None
 
 
 def _weakest_labels(records: Sequence[Record]) -> list[dict[str, Any]]:

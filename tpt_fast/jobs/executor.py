@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 import torch
 
+from tpt_fast.jobs.stamps import strict_stamp
 from tpt_fast.labels.names import Labels
 from tpt_fast.models.source import parse_models
 from tpt_fast.pipeline.runtime import Unnamed
 from tpt_fast.storage.cache import code_key, key_of
-from tpt_fast.storage.files import file_stamp
 
 Worker: TypeAlias = Callable[[Sequence[Any]], Iterator[Any]]
 """Gives one result for each item. A call starts with an empty memory."""
@@ -24,6 +24,13 @@ def in_this_process(make_worker: Callable[[], Worker], items: Sequence[Any], who
         yield from make_worker()(items)
 
 
+def for_gathering(arguments: dict[str, Any]) -> dict[str, Any]:
+    """`Classifier`'s arguments for the process that gathers the workers' features, which may lack their GPU."""
+    needs_gpu = arguments.get("device", "").startswith("cuda") or arguments.get("backend") == "tensorrt"
+    on_cpu = {"device": "cpu", "backend": "auto", "precision": "auto"}
+    return arguments | on_cpu if needs_gpu and not torch.cuda.is_available() else arguments
+
+
 def job_key(arguments: dict[str, Any]) -> str:
     """Stands for a `Classifier` with these arguments, on this kind of machine, running this code."""
     model, labels = arguments.get("model"), Labels.of(arguments["labels"])
@@ -33,7 +40,7 @@ def job_key(arguments: dict[str, Any]) -> str:
         code_key("tpt_fast", "tpt_fast_kernels", "tpt_fast_export"),
         [isinstance(model, Unnamed), *(source.key for source in models)],
         [labels, labels.phrasings, list(map(len, labels.examples))],
-        [file_stamp(path) for path in files if isinstance(path, str | os.PathLike)],
+        [strict_stamp(path) for path in files if isinstance(path, str | os.PathLike)],
         [(name, repr(value)) for name, value in sorted(arguments.items()) if name not in ("model", "labels")],
         torch.cuda.is_available(),
     )

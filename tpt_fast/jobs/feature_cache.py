@@ -1,37 +1,65 @@
-"""View features on disk, so that methods share them and a second run skips the image tower."""
+"""Files' view features in one database of bounded size, so that a second run encodes only what is new."""
 
+import json
 import logging
+import os
 import sqlite3
 import time
-from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
 from typing import Any
 
-import numpy as np
-import torch
-from torch import Tensor
+import xxhash
 
-from tpt_fast.pipeline.engine import Engine
-from tpt_fast.storage.cache import cache_root, code_key, key_of
-from tpt_fast.vision.decode import pixel_key
-from tpt_fast.vision.encoders import max_batch
-from tpt_fast.vision.views import Request, ViewFeatures
+from tpt_fast.errors import SettingsError
+from tpt_fast.storage.cache import cache_root
 
-_TABLE = "CREATE TABLE IF NOT EXISTS features (encoder, picture, view, feature, UNIQUE (encoder, picture, view))"
-_FIRST_TIMINGS = 3
-_HITS_A_TIMING = 200
+LIMIT_VARIABLE, DEFAULT_MB = "TPT_FAST_FEATURES_MB", 2000
+
+# No wait for the disk: a kill loses nothing, and what a power cut damages fails its checksum.
+_SETUP = """
+    PRAGMA page_size = 8192; PRAGMA auto_vacuum = FULL; PRAGMA synchronous = OFF; PRAGMA journal_mode = TRUNCATE;
+    CREATE TABLE IF NOT EXISTS files (key BLOB UNIQUE, used INTEGER, data BLOB);
+    CREATE INDEX IF NOT EXISTS by_age ON files (used);
+"""
+_EVICT = "DELETE FROM files WHERE rowid IN (SELECT rowid FROM files WHERE used < ? ORDER BY used LIMIT 16)"
+_SIZES = "page_count", "freelist_count", "page_size"
 
 _log = logging.getLogger("tpt_fast")
 
 
-class FeatureCache:
-    """Features are found by the picture's pixels, the view and the encoder, so a changed file is never mistaken."""
+@dataclass
+class Entry:
+    """What is known of one region of one file."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.device = engine.device
-        self.seconds_saved = 0.0
-        """What the calls so far would have taken without the cache, less what they took."""
-        self._path = cache_root() / engine.files.cache_name / "features.sqlite"
+    key: bytes | None
+    size: tuple[int, int]
+    shape: tuple[int, ...]
+    """Of its decoded pixels."""
+    views: dict[str, bytes] = field(default_factory=dict)
+    is_changed: bool = False
+
+
+def size_limit() -> int:
+    """In bytes."""
+    text = os.environ.get(LIMIT_VARIABLE, "").strip() or str(DEFAULT_MB)
+    if not text.isdecimal():
+        raise SettingsError(f"{LIMIT_VARIABLE} must be a whole number of megabytes, or 0 for no cache, not {text!r}")
+    return int(text) * 10**6
+
+
+class FeatureCache:
+    """For one run. A full, read-only or damaged cache costs only time.
+
+    What was used longest ago makes room, but never what this run has used, and a run's last files go before its first.
+    So a folder that is too large keeps its start, where each file would otherwise push out one that is needed next.
+    """
+
+    def __init__(self, limit: int) -> None:
+        self.is_on, self._limit, self._is_writing = limit > 0, limit, limit > 0
+        self._path, self._age = cache_root() / "features.sqlite", time.time_ns()
         self._database: sqlite3.Connection | None = None
         self._has_warned = False
 
@@ -41,74 +69,84 @@ class FeatureCache:
             self._database.close()
         self._database = None
 
-    def around(self, encode: ViewFeatures) -> ViewFeatures:
-        """For `Engine.wrapped`."""
-        return _CachedViews(self, encode)
+    def holds(self, keys: Sequence[bytes | None]) -> set[bytes]:
+        return {key for (key,) in self._select("key", keys)}
 
-    def read(self, encoder: str, picture: str) -> dict[str, bytes]:
-        query = "SELECT view, feature FROM features WHERE encoder = ? AND picture = ?"
-        return dict(self._transact(lambda database: database.execute(query, (encoder, picture))))
+    def read(self, keys: Sequence[bytes | None]) -> dict[bytes | None, Entry]:
+        entries = [entry for row in self._select("key, data", keys) if (entry := _unpacked(*row))]
+        if entries:
+            self._age -= 1
+            rows = [(self._age, entry.key) for entry in entries]
+            self._transact(lambda database: database.executemany("UPDATE files SET used = ? WHERE key = ?", rows))
+        return {entry.key: entry for entry in entries}
 
-    def write(self, encoder: str, picture: str, features: dict[str, bytes]) -> None:
-        rows = [(encoder, picture, view, feature) for view, feature in features.items()]
-        self._transact(
-            lambda database: database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?, ?, ?)", rows)
-        )
+    def write(self, entries: Sequence[Entry]) -> None:
+        """Those that have changed."""
+
+        def insert(database: sqlite3.Connection) -> sqlite3.Cursor:
+            self._age -= 1
+            rows = [(entry.key, self._age, _packed(entry)) for entry in changed]
+            cursor = database.executemany("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", rows)
+            while self._is_writing and _bytes_in(database) > self._limit:
+                if not database.execute(_EVICT, [self._age]).rowcount:
+                    database.rollback()
+                    self._is_writing = False
+                    _log.warning("The feature cache is full, and keeps no more of this run. See %s", LIMIT_VARIABLE)
+            return cursor
+
+        if self._is_writing and (changed := [entry for entry in entries if entry.key and entry.is_changed]):
+            self._transact(insert)
+
+    def _select(self, columns: str, keys: Sequence[bytes | None]) -> list[Any]:
+        query = f"SELECT {columns} FROM files WHERE key IN ({', '.join('?' * len(keys))})"
+        return self._transact(lambda database: database.execute(query, keys)) if self.is_on and keys else []
 
     def _transact(self, work: Callable[[sqlite3.Connection], sqlite3.Cursor]) -> list[Any]:
-        """A full, read-only or damaged cache costs only time."""
         try:
             if self._database is None:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
-                self._database = sqlite3.connect(self._path, timeout=60, check_same_thread=False)
-                self._database.execute(_TABLE)
+                self._database = sqlite3.connect(self._path, timeout=10, check_same_thread=False)
+                self._database.executescript(_SETUP)
             with self._database:
                 return work(self._database).fetchall()
         except (sqlite3.Error, OSError) as error:
-            if not self._has_warned:
-                _log.warning("Going on without the feature cache: %s. It is safe to delete %s", error, self._path)
-            self._has_warned = True
+            self.close()
+            self._report(error)
             return []
 
+    def _report(self, error: Exception) -> None:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        is_damaged = code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        if is_damaged:
+            with suppress(OSError):
+                self._path.unlink()
+        if code == sqlite3.SQLITE_BUSY:  # or every batch would wait
+            self.is_on = self._is_writing = False
+        if not self._has_warned:
+            sequel = "it starts afresh" if is_damaged else "going on without it"
+            _log.warning("The feature cache %s failed (%s); %s", self._path, error, sequel)
+        self._has_warned = True
 
-class _CachedViews:
-    def __init__(self, cache: FeatureCache, encode: ViewFeatures) -> None:
-        self.name = encode.name
-        self._maker = key_of(encode.name, code_key("tpt_fast.vision", "tpt_fast_kernels"))
-        self._cache, self._encode = cache, encode
-        self._view_seconds: dict[int, list[float]] = defaultdict(list)
-        self._hits = Counter[int]()
 
-    def __call__(self, requests: Sequence[Request]) -> Tensor:
-        return torch.cat([self._features(request) for request in requests])
+def _bytes_in(database: sqlite3.Connection) -> int:
+    pages, free, size = (database.execute(f"PRAGMA {name}").fetchone()[0] for name in _SIZES)
+    return (pages - free) * size
 
-    def _features(self, request: Request) -> Tensor:
-        start, cost = time.perf_counter(), 0.0
-        picture, views = request
-        key = pixel_key(picture)
-        known = self._cache.read(self._maker, key)
-        missing = [view for view in views if repr(view) not in known]
-        if missing:
-            features, cost = self._timed(Request(picture, missing))
-            new = {repr(view): feature.tobytes() for view, feature in zip(missing, features, strict=True)}
-            self._cache.write(self._maker, key, new)
-            known |= new
-        if len(missing) < len(views):
-            cost += (len(views) - len(missing)) * self._seconds_a_view(request)
-        result = torch.from_numpy(np.stack([np.frombuffer(known[repr(view)], np.float32) for view in views]))
-        self._cache.seconds_saved += cost - (time.perf_counter() - start)
-        return result.to(self._cache.device.where)
 
-    def _seconds_a_view(self, request: Request) -> float:
-        """Measured in this run for each batch size, and again now and then, so that one busy moment does not set it."""
-        sample = Request(request.picture, request.views[-max_batch(self._cache.device) :])
-        count = len(sample.views)
-        measured = self._view_seconds[count]
-        self._hits[count] += 1
-        while len(measured) < _FIRST_TIMINGS + self._hits[count] // _HITS_A_TIMING:
-            measured.append(self._timed(sample)[1] / count)
-        return float(np.median(measured))
+def _packed(entry: Entry) -> bytes:
+    header = json.dumps([entry.size, entry.shape, {name: len(data) for name, data in entry.views.items()}])
+    body = b"".join([header.encode(), b"\n", *entry.views.values()])
+    return _checksum(entry.key or b"", body) + body
 
-    def _timed(self, request: Request) -> tuple[np.ndarray, float]:
-        start = time.perf_counter()
-        return self._encode([request]).cpu().numpy(), time.perf_counter() - start
+
+def _unpacked(key: bytes, data: object) -> Entry | None:
+    if not isinstance(data, bytes) or data[:8] != _checksum(key, data[8:]):
+        return None
+    header, _, features = data[8:].partition(b"\n")
+    size, shape, lengths = json.loads(header)
+    parts = (features[start:end] for start, end in pairwise(accumulate(lengths.values(), initial=0)))
+    return Entry(key, tuple(size), tuple(shape), dict(zip(lengths, parts, strict=True)))
+
+
+def _checksum(key: bytes, body: bytes) -> bytes:
+    return xxhash.xxh3_64_digest(body, seed=int.from_bytes(key[:8]))

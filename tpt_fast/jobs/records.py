@@ -31,9 +31,7 @@ class RecordFile:
     def __contains__(self, key: str) -> bool:
         return key in self._offsets
 
-    def find(self, key: str) -> Record | None:
-        if key not in self:
-            return None
+    def __getitem__(self, key: str) -> Record:
         with self._path.open("rb") as file:
             file.seek(self._offsets[key])
             return json.loads(file.readline())

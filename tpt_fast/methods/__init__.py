@@ -12,6 +12,7 @@ from tpt_fast.methods.memory import MemoryMethod
 from tpt_fast.methods.mta import Mta
 from tpt_fast.methods.online import Online
 from tpt_fast.methods.tda import Tda
+from tpt_fast.methods.together import Together
 from tpt_fast.methods.tpt import Tpt
 from tpt_fast.methods.zero import Zero
 from tpt_fast.methods.zero_shot import Ensemble, ZeroShot
@@ -26,6 +27,7 @@ __all__ = [
     "Mta",
     "Online",
     "Tda",
+    "Together",
     "Tpt",
     "Zero",
     "ZeroShot",
@@ -36,6 +38,7 @@ DEFAULT_METHOD = "fast"
 
 METHODS: dict[str, Method] = {
     "fast": Fast(),
+    "together": Together(),
     "zero-shot": ZeroShot(),
     "ensemble": Ensemble(),
     "average": Average(),
@@ -76,6 +79,10 @@ def parse_method(method: str | Method) -> Method:
 
 def has_memory(method: str | Method) -> bool:
     return isinstance(parse_method(method), MemoryMethod)
+
+
+def sees_all_first(method: str | Method) -> bool:
+    return isinstance(parse_method(method), Together)
 
 
 def method_name(method: Method) -> str:

@@ -1,9 +1,13 @@
 """Closer looks for tags: a picture's features tell mostly of its main subject."""
 
+from torch import Tensor
+
 from tpt_fast.methods.base import Answerer, Evidence
 from tpt_fast.vision.crops import Framing, View
 from tpt_fast.vision.pictures import Pictures
 from tpt_fast_kernels.specs import Crop
+
+TILES = 4
 
 _SIDE = 0.6  # they overlap, so that a thing in the middle is whole in some
 
@@ -21,11 +25,16 @@ class Tiles:
 
 
 def with_tiles(answer: Answerer) -> Answerer:
-    def tiled(pictures: Pictures) -> Evidence:
-        evidence, tiles = answer(pictures), pictures.features(Tiles(), clean=False)
-        if not tiles.numel():  # the caller gave only a clean view
-            return evidence
-        efforts = [effort._replace(views=effort.views + tiles.shape[1]) for effort in evidence.efforts]
-        return evidence._replace(tiles=tiles, efforts=efforts)
+    return lambda pictures: add_tiles(answer(pictures), tiles_of(pictures))
 
-    return tiled
+
+def tiles_of(pictures: Pictures) -> Tensor:
+    """[B, T, E]"""
+    return pictures.features(Tiles(), clean=False)
+
+
+def add_tiles(evidence: Evidence, tiles: Tensor) -> Evidence:
+    if not tiles.numel():  # the caller gave only a clean view
+        return evidence
+    efforts = [effort._replace(views=effort.views + tiles.shape[1]) for effort in evidence.efforts]
+    return evidence._replace(tiles=tiles, efforts=efforts)

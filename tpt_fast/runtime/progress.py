@@ -56,7 +56,7 @@ def _counter(task: str, total: int, bar: bool) -> Iterator[Callable[[], object]]
         done += 1
         if time.monotonic() >= due:
             due = time.monotonic() + _LOG_SECONDS
-            print(f"{task}: {done} of {total}", file=sys.stderr, flush=True)
+            print(f"{task}: {done} of {total}" if total else f"{task}: {done}", file=sys.stderr, flush=True)
 
     yield count
 

@@ -65,7 +65,7 @@ class Batcher:
     def _answer(self, batch: list[_Job]) -> None:
         self._count_batch(len(batch))
         try:
-            results = batch[0].predictor.classify_many([job.image for job in batch], errors="return")
+            results = batch[0].predictor.classify_apart([job.image for job in batch])
             for job, result in zip(batch, results, strict=True):
                 job.answer.set_exception(result) if isinstance(result, Exception) else job.answer.set_result(result)
         except Exception as error:
