@@ -15,7 +15,6 @@ from benchmarks.data import SETS, ByMethod, contrast, evaluate, load_set, save_r
 from tpt_fast import Classifier
 from tpt_fast.evaluate.dataset import Sample
 from tpt_fast.evaluate.orders import arrange
-from tpt_fast.jobs.feature_cache import FeatureCache
 from tpt_fast.methods import Ist
 from tpt_fast.methods.propagation.label_queue import LabelQueue
 from tpt_fast.models.source import DEFAULT_PAIR
@@ -84,7 +83,6 @@ def ist() -> dict[str, Any]:
 def ablations() -> dict[str, Any]:
     """The per cent of views whose corrected label is right. There is no prompt step."""
     engine = load_engine(IST_MODEL)
-    engine = engine.wrapped(FeatureCache(engine).around)
     report: dict[str, Any] = {"model": IST_MODEL, "shuffled": {}, "few-classes": {}}
     for name, order in [*((name, "shuffled") for name in IST_SETS), *((name, "few-classes") for name in IST_SETS[1:])]:
         labels, samples = load_set(name)
