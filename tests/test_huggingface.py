@@ -26,6 +26,9 @@ def test_the_same_call_gives_transformers_results(photos):
         assert [list(row) for row in found] == [list(row) for row in expected]
         assert found[0]["label"] == expected[0]["label"]
         assert found[0]["score"] == pytest.approx(expected[0]["score"], rel=0.35)  # they resize bilinearly
+    ours, lists = pipeline(TASK, model=MODEL, device=-1), (["cat"], ["cat", "rocket"], ["cat", "other"])
+    sigmoids = [ours(pictures[0], labels)[0]["score"] for labels in lists]
+    assert sigmoids == pytest.approx(sigmoids[:1] * 3, rel=1e-3)
     default = pipeline(TASK, device=-1, batch_size=2)(pictures, candidate_labels=LABELS)
     assert [each[0]["label"] for each in default] == [each[0]["label"] for each in theirs]
 
@@ -49,5 +52,7 @@ def test_every_way_to_give_a_picture(tiny_model, photos, monkeypatch):
     assert next(classify(iter([path]), labels, hypothesis_template="{}")) == expected
     with pytest.raises(ImageError, match="No such file"):
         classify("gone.jpg", labels)
+    with pytest.raises(SettingsError, match="has no revision"):
+        pipeline(revision="old", token=None)
     with pytest.raises(SettingsError, match="only task"):
         pipeline("fill-mask")

@@ -86,6 +86,17 @@ def test_clear_calls_take_one_model_and_close_ones_both(default, photos):
     assert np.abs(tuned.logits - asked.logits).max() > 0.02
 
 
+def test_min_cosine_is_judged_at_full_size(photos):
+    assert not Classifier(LABELS, device="cpu", min_cosine=0).classify(photos["rocket"]).glanced
+
+
+def test_a_state_keeps_the_pair_where_its_second_model_stays_out(default):
+    named = default.with_model(f"{SIGLIP2}+{CLIP}")
+    for classifier in (named.with_method("zero-shot"), default.with_labels(["고양이", "커피"])):
+        assert (classifier.models, classifier.stream().identity.model_name) == ((SIGLIP2,), f"{SIGLIP2}+{CLIP}")
+    assert default.with_method("tda").stream().identity.model_name == CLIP
+
+
 def test_a_glance_settles_nothing_where_no_label_is_really_seen(default, photos):
     glance = default._pictures([default._read(photos["rocket"], "rgb", None)]).glances()[0]
     unrelated = default.with_labels(["lighthouse", "goldfish"])

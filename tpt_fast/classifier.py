@@ -103,7 +103,7 @@ class Classifier(Predictor):
 
     def stream(self) -> Stream:
         """For one source of pictures. It can be taught, and `online`, `ist` and `tda` learn from what it has seen."""
-        return Stream(self, self._answer, lambda labels: self.with_labels(labels).stream(), self.runtime.precision)
+        return Stream(self, self._answer, lambda labels: self.with_labels(labels).stream())
 
     def with_labels(self, labels: Iterable[str | Label], method: str | Method | None = None) -> Self:
         """A classifier like this one for other labels, and perhaps another method. The model is shared."""

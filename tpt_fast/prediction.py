@@ -23,7 +23,7 @@ class Prediction:
     score: float
     """The calibrated probability of the best label."""
     cosine: float
-    """The similarity of the picture to the best label before any tuning. It does not depend on the other labels."""
+    """The similarity of view 0, or of the glance that settled it, to the best label before any tuning."""
     tuned: bool
     views: int
     glanced: bool

@@ -15,13 +15,14 @@ from tpt_fast.labels.names import Label
 from tpt_fast.methods import method_name
 from tpt_fast.methods.base import Answerer, Evidence
 from tpt_fast.methods.memory import Memory, MemoryMethod, NoMemory, check_finite
+from tpt_fast.models.source import describe_models
 from tpt_fast.pipeline import lessons as teaching
 from tpt_fast.pipeline.lessons import MAX_LESSONS, Lesson, Lessons
 from tpt_fast.pipeline.predictor import Predictor
+from tpt_fast.pipeline.runtime import takes_a_pair
 from tpt_fast.pipeline.states import check_memory, check_model
 from tpt_fast.pipeline.tiles import with_tiles
 from tpt_fast.portable import Contents, write_portable
-from tpt_fast.runtime.device import Precision
 from tpt_fast.storage.state_file import Identity, read_state, write_state
 from tpt_fast.vision.decode import Color, ImageInput
 from tpt_fast.vision.pictures import Pictures
@@ -32,17 +33,13 @@ class Stream(Predictor):
     """Classifies as its `Classifier` does, and learns from its own pictures and lessons alone. Threads take turns."""
 
     def __init__(
-        self,
-        classifier: Predictor,
-        untaught: Answerer,
-        relabel: Callable[[Iterable[str | Label]], "Stream"],
-        precision: Precision = "auto",
+        self, classifier: Predictor, untaught: Answerer, relabel: Callable[[Iterable[str | Label]], "Stream"]
     ) -> None:
-        self.engines, self.eyes = classifier.engines, classifier.eyes
+        self.runtime, self.engines, self.eyes = classifier.runtime, classifier.engines, classifier.eyes
         self.method, self.settings = classifier.method, classifier.settings
         self.label_set = copy.copy(classifier.label_set)  # lessons change its examples
         self.label_set.second = copy.copy(self.label_set.second)
-        self._untaught, self._relabel, self._precision = untaught, relabel, precision
+        self._untaught, self._relabel = untaught, relabel
         self._lessons: Lessons = ()
         self._lock, self._saving = threading.Lock(), threading.Lock()
         self.reset()
@@ -72,11 +69,13 @@ class Stream(Predictor):
         """What a saved state has to match."""
         source, labels = self.engine.files.source, self.labels
         described = zip(labels, labels.phrasings, labels.examples, strict=True)
+        # A pair that was chosen stays on record, even if this method or these labels leave its second model out.
+        chosen = self.runtime.models(self.runtime.is_named or takes_a_pair(self.method, self.settings.coop))
         return Identity(
             model=source.key,
             labels=[[name, list(phrasings), len(examples)] for name, phrasings, examples in described],
             method=method_name(self.method),
-            model_name="+".join(self.models),
+            model_name=describe_models(chosen),
             wording=self.label_set.wording.key,
             fit=self.framing.fit,
         )
@@ -84,19 +83,24 @@ class Stream(Predictor):
     def teach(self, image: ImageInput, label: str | None, *, color: Color = "rgb", roi: Region | None = None) -> str:
         """From the next picture on, this one and those like it get `label`, or with None no label. Returns an id."""
         name = teaching.name_in(self.label_set, label)
-        check_region(roi)
-        pictures = self._pictures([cut(self._read(image, color, self.view_size(roi)), roi)])
-        features = {}
-        with self.engine.device.scope():
-            for engine in self.engines:
-                features[engine.files.source.key], pictures = pictures.features()[0, 0].cpu(), pictures.second()
-                check_finite(features[engine.files.source.key])
-        lesson = Lesson(secrets.token_hex(6), name, features)
+        lesson = Lesson(secrets.token_hex(6), name, self.features_by_model(image, color, roi))
         with self._turn():
             if len(self._lessons) >= MAX_LESSONS:
                 raise SettingsError(f"a stream holds {MAX_LESSONS:,} lessons at most: unteach one first")
             self._learn((*self._lessons, lesson))
         return lesson.id
+
+    def features_by_model(
+        self, image: ImageInput, color: Color = "rgb", roi: Region | None = None
+    ) -> dict[str, Tensor]:
+        """As a lesson holds them."""
+        check_region(roi)
+        pictures, features = self._pictures([cut(self._read(image, color, self.view_size(roi)), roi)]), {}
+        with self.engine.device.scope():
+            for engine in self.engines:
+                features[engine.files.source.key], pictures = pictures.features()[0, 0].cpu(), pictures.second()
+                check_finite(features[engine.files.source.key])
+        return features
 
     def unteach(self, lesson_id: str) -> None:
         """As if that lesson had never been given."""
@@ -126,7 +130,7 @@ class Stream(Predictor):
         with self._turn():  # it takes seconds, during which the stream may go on answering and learning
             now = copy.copy(self)
             now.label_set = copy.copy(self.label_set)
-        return write_portable(Path(path), now, self._precision, now.lessons)
+        return write_portable(Path(path), now, self.runtime.precision, now.lessons)
 
     def restore(self, path: str | os.PathLike[str]) -> None:
         """Replaces the memory and the lessons with saved ones. A file that is refused leaves them as they were."""

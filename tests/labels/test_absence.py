@@ -26,6 +26,7 @@ def quietly(labels):
         ("glass", "no glasses"),
         ("horse", "no horses"),
         ("puppy", "no puppies"),
+        ("wolf", "No wolves."),
         ("person", "no people"),
         ("hot dog", "not hot-dog"),
         ("food", "non-food"),
@@ -57,12 +58,18 @@ def test_what_only_looks_like_a_negation_is_read_as_it_is(label):
         ["door open", "door not open"],
         ["man with a hat", "man without a hat"],
         ["no entry"],
+        ["car", "isn't a car"],
         ["cat", Label("no cat", ["no cat", "empty sofa"])],
     ],
 )
 def test_any_other_negation_gets_a_warning(labels):
     with pytest.warns(UserWarning, match="cannot read a negation"):
         assert Labels.of(labels).absent == ()
+
+
+def test_several_negations_get_a_warning():
+    with pytest.warns(UserWarning, match="ask for tags"):
+        assert Labels.of(["car", "no car", "dog", "no dog"]).absent == (1, 3)
 
 
 def test_some_label_must_be_something():

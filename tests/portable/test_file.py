@@ -71,7 +71,7 @@ def test_examples_corrections_and_negated_labels_are_in_it(tiny_engine, tmp_path
     stream = stream.with_labels(labels)
     contents = stream.export(tmp_path / "a.onnx")
     assert (contents.examples, contents.corrections) == (1, 3)
-    assert "not in the list (1)" in contents.left_out[-1]
+    assert "for other labels or another model (1)" in contents.left_out[-1]
     assert ("none of these" in contents.left_out[0]) == (last == "dog")
     assert_answers_as(tmp_path / "a.onnx", stream)
 

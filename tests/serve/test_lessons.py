@@ -4,7 +4,8 @@ from tests.serve.calls import png
 from tests.serve.conftest import running
 from tests.support import LABELS
 from tpt_fast import Classifier
-from tpt_fast.errors import StateError
+from tpt_fast.models.source import parse_models
+from tpt_fast.pipeline.runtime import Unnamed
 from tpt_fast.serve.app import create_app
 
 
@@ -56,7 +57,7 @@ def test_refusals(serve, classifier, monkeypatch):
     assert [ask(client, stream=name)["lessons"] for name in "bab"] == [0, 1, 0]  # though `a` was pushed out
 
 
-def test_lessons_are_on_disk_at_once_and_memories_at_the_end(classifier, tmp_path, tiny_siglip):
+def test_lessons_are_on_disk_at_once_and_memories_at_the_end(classifier, tmp_path, tiny_siglip, caplog):
     name, folder = "../a/ø", tmp_path / "state"
     with running(create_app(classifier, state=folder)) as client:
         rare = [ask(client, seed, stream=name) for seed in (2, 1, 0)][-1]["top"][-1]["label"]
@@ -66,8 +67,17 @@ def test_lessons_are_on_disk_at_once_and_memories_at_the_end(classifier, tmp_pat
     with running(create_app(classifier.with_labels([*LABELS, "tree"]), state=folder)) as client:
         assert (ask(client, 3, stream=name)["remembered"], ask(client, stream=name)["label"]) == (4, rare)
     assert sorted(path.suffix for path in tmp_path.rglob("*")) == ["", ".lessons", ".memory"]
-    with pytest.raises(StateError, match="another model"):
-        create_app(Classifier(LABELS, tiny_siglip, device="cpu", precision="fp32"), state=folder)
+    with running(create_app(Classifier(LABELS, tiny_siglip, device="cpu", precision="fp32"), state=folder)) as client:
+        assert len(client.get("/lessons", params={"stream": name}).json()["lessons"]) == 1
+    assert "are for another model, and wait for it" in caplog.text
+
+
+def test_a_lesson_under_one_of_the_papers_methods_reaches_the_pair(serve, tiny_siglip, tiny_model):
+    pair = Unnamed(parse_models(f"{tiny_siglip}+{tiny_model}"))
+    client = serve(Classifier(LABELS, pair, device="cpu", precision="fp32"))
+    rare = ask(client)["top"][-1]["label"]
+    teach(client, stream="door", label=rare, method="zero-shot")
+    assert [ask(client, stream="door", method=each)["label"] for each in ("zero-shot", "fast")] == [rare] * 2
 
 
 def test_the_folder_is_bounded_and_a_damaged_memory_is_set_aside(classifier, tmp_path, monkeypatch, caplog):

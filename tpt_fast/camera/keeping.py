@@ -10,10 +10,10 @@ from tpt_fast.camera.settings import Viewpoint
 from tpt_fast.camera.states import lessons_path, state_path
 from tpt_fast.classifier import Classifier
 from tpt_fast.errors import DamagedStateError, StateError
-from tpt_fast.pipeline.lessons import Lessons, as_tensors, split_tensors
+from tpt_fast.pipeline.lessons import Lessons, as_tensors, read_lessons
 from tpt_fast.prediction import Prediction
 from tpt_fast.storage.files import file_stem
-from tpt_fast.storage.state_file import read_state, write_state
+from tpt_fast.storage.state_file import write_state
 from tpt_fast.stream import Stream
 from tpt_fast.vision.decode import ImageInput, Picture
 from tpt_fast.vision.regions import Region
@@ -79,9 +79,7 @@ class KeptStream:
                 self.stream.restore(self._memory_path)
         if self._lessons_path.exists():
             with set_aside_if_damaged(self._lessons_path):
-                self._saved_lessons, _ = split_tensors(read_state(self._lessons_path)[1])
-        if idle := sum(self.stream.identity.model not in each.features for each in self._saved_lessons):
-            _log.warning("%d lesson(s) in %s are for another model, and wait for it", idle, self._lessons_path)
+                self._saved_lessons = read_lessons(self._lessons_path, self.stream.identity.model)
 
     @contextmanager
     def _saved_or_undone(self) -> Iterator[None]:

@@ -39,7 +39,7 @@ def serve(
         from tpt_fast.serve.app import create_app
 
         classifier = Classifier(**arguments)
-        warnings.filterwarnings("ignore", ".*(repeats|cannot read a negation)")  # from here on they are callers' labels
+        warnings.filterwarnings("ignore", ".*(repeats|negation)")  # from here on they are callers' labels
         app = create_app(classifier, token=token, queue=queue, max_body=max_body * 2**20, state=state)
         server = Server(app, listener)
         with stopping_on_signals(server.stop):

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from tpt_fast.classifier import Classifier
@@ -21,7 +22,11 @@ from tpt_fast.vision.decode import ImageInput
 TASK = "zero-shot-image-classification"
 
 _THEIR_TEMPLATE = "This is a photo of {}."
-_THEIRS_TO_MANAGE = {"batch_size", "num_workers", "dtype", "torch_dtype", "device_map", "use_fast", "framework"}
+_IGNORED = {
+    *("batch_size", "num_workers", "dtype", "torch_dtype", "device_map"),
+    *("use_fast", "framework", "token", "trust_remote_code"),
+}
+_OURS = "method", "precision", "backend", "fit", "seed", "coop"
 _KEPT_LABEL_LISTS = 8
 
 Ranking = list[dict[str, Any]]
@@ -35,7 +40,11 @@ def pipeline(
         raise SettingsError(f"the only task here is {TASK!r}, not {task!r}")
     if isinstance(device, int):
         device = "cpu" if device < 0 else f"cuda:{device}"
-    ours = {name: value for name, value in settings.items() if name not in _THEIRS_TO_MANAGE}
+    ours = {name: value for name, value in settings.items() if name not in _IGNORED}
+    if unknown := sorted(ours.keys() - _OURS):
+        raise SettingsError(
+            f"this pipeline has no {', '.join(unknown)}; beside transformers' it takes {', '.join(_OURS)}"
+        )
     return ZeroShotPipeline(model, device=str(device or "auto"), **ours)
 
 
@@ -54,6 +63,7 @@ class ZeroShotPipeline:
         timeout: float | None = None,
         batch_size: int | None = None,
         num_workers: int | None = None,
+        tokenizer_kwargs: dict[str, Any] | None = None,
     ) -> Ranking | list[Ranking] | Iterator[Ranking]:
         """The labels and their scores, best first: for one picture, for a list, or lazily for any other iterable."""
         given, labels = images if image is None else image, tuple(candidate_labels)
@@ -70,12 +80,15 @@ class ZeroShotPipeline:
         template = template or (DEFAULT_TEMPLATE if method.is_ours else _THEIR_TEMPLATE)
         if isinstance(method, Fast) and not split_template(template)[0].strip():  # "{}" has no words to tune
             method = replace(method, damping=0)
+        if isinstance(method, Fast) and self._model:  # a glance would move SigLIP's sigmoids
+            method = replace(method, glance=0)
         return Classifier(labels, self._model, method, prompt=template, **self._settings)
 
     def _ranking(self, classifier: Classifier, prediction: Prediction, labels: Sequence[str]) -> Ranking:
         manifest, scores = classifier.engine.files.manifest, prediction.scores
         if self._model and manifest.family != "clip":  # a program written for SigLIP expects its sigmoid
-            logits = prediction.logits - prediction.logits.mean() + manifest.logit_scale * prediction.cosines.mean()
+            shifts = np.delete(prediction.logits - manifest.logit_scale * prediction.cosines, prediction.labels.absent)
+            logits = prediction.logits - shifts.mean()
             scores = torch.from_numpy(logits + manifest.logit_bias).sigmoid().numpy()
         return [{"score": float(scores[index]), "label": labels[index]} for index in prediction.ranking()]
 

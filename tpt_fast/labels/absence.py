@@ -5,17 +5,17 @@ import warnings
 from collections.abc import Sequence
 from itertools import chain
 
-_SUSPECT = re.compile(r"\b(no|without|neither|other|else)")
+_SUSPECT = re.compile(r"\b(no|without|neither|other|else)|n['’]t\b")  # noqa: RUF001
 _NOTHING = re.compile(r"others?|none( of (these|them|the above))?|nothing|nobody|no one|neither|(some|any)thing else")
-_NEGATION = re.compile(r"(^| )(no|not|without|neither) ")
+_NEGATION = re.compile(r"(^| )(no|not|without|neither) |n['’]t ")  # noqa: RUF001
 _NEGATED = re.compile(r"(?:(?:no|not|non|neither)[ -]|(?:.* )?(?:no|without) )(.+)")
 _FILLERS = re.compile(r"^(with )?((an?|any|the) )?| (present|visible|in view)$")
-_ENDINGS = {"s": "", "es": "", "ies": "y", "ves": "fe", "men": "man", "people": "person", "children": "child"}
+_ENDINGS = "s:", "es:", "ies:y", "ves:fe", "ves:f", "men:man", "people:person", "children:child"
 
 
 def absent_among(names: Sequence[str], phrasings: Sequence[Sequence[str]], source: str) -> tuple[int, ...]:
     """The places of the labels that stand for absence. It goes by what the model would read, so phrasings count."""
-    read = [[folded(text) for text in own] for own in phrasings]
+    read = [[folded(text).rstrip(".!") for text in own] for own in phrasings]
     suspects = [n for n, own in enumerate(read) if any(map(_SUSPECT.search, own))]
     if not suspects:
         return ()
@@ -25,6 +25,12 @@ def absent_among(names: Sequence[str], phrasings: Sequence[Sequence[str]], sourc
         warnings.warn(
             f"{source} has {', '.join(map(repr, unread[:5]))}, and the model cannot read a negation. "
             "Say what is in the picture instead, or negate another label as a whole, as in 'hat' and 'no hat'",
+            stacklevel=5,
+        )
+    if len({read[n][0] for n in absent if _negates(read[n][0], known)}) > 1:
+        warnings.warn(
+            f"{source} negates several labels, and each negation wins only when no label at all is in the picture. "
+            "For a yes or no on each label, leave the negations out and ask for tags",
             stacklevel=5,
         )
     return absent
@@ -44,5 +50,6 @@ def _negates(text: str, known: set[str]) -> bool:
 
 def _forms(text: str) -> set[str]:
     """Without an article: itself, and each singular that it may be the plural of."""
-    bare = _FILLERS.sub("", text).replace("-", " ")
-    return {bare, *(re.sub(f"{plural}$", singular, bare) for plural, singular in _ENDINGS.items())}
+    bare = _FILLERS.sub("", text.rstrip(".!")).replace("-", " ")
+    endings = (each.split(":") for each in _ENDINGS)
+    return {bare, *(re.sub(f"{plural}$", singular, bare) for plural, singular in endings)}

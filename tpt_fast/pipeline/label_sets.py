@@ -26,7 +26,7 @@ def build_label_set(labels: Labels, engines: Sequence[Engine], eyes: Sequence[Ey
     features = Features(engine.files, engine.device)
     wording = Wording(engine.reader, settings.prompt, settings.coop)
     second = build_label_set(labels, engines[1:], eyes[1:], settings) if engines[1:] else None
-    asks_presence = settings.reject or settings.tags or len(labels) == 1 or bool(labels.absent)
+    asks_presence = any([settings.reject, settings.tags, settings.min_cosine > -1, len(labels) == 1, labels.absent])
     shown = encode_examples(labels, features, engine, eyes[0])
     return LabelSet(labels, wording, features, shown, second, asks_presence=asks_presence)
 

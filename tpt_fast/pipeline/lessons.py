@@ -1,8 +1,10 @@
 """A person's corrections: pictures' features, each with the name of its label."""
 
 import json
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypeAlias
 
 import torch
@@ -13,6 +15,7 @@ from tpt_fast.labels.absence import folded
 from tpt_fast.labels.examples import Shown
 from tpt_fast.labels.label_set import LabelSet
 from tpt_fast.labels.names import clean
+from tpt_fast.storage.state_file import read_state
 
 MAX_LESSONS = 1_000
 
@@ -78,6 +81,14 @@ def split_tensors(tensors: Mapping[str, Tensor]) -> tuple[Lessons, dict[str, Ten
         for each in listed
     )
     return lessons, {name: value for name, value in tensors.items() if name not in rows}
+
+
+def read_lessons(path: Path, model_key: str) -> Lessons:
+    """Those of a state file, whatever it was saved for."""
+    lessons, _ = split_tensors(read_state(path)[1])
+    if idle := sum(model_key not in each.features for each in lessons):
+        logging.getLogger("tpt_fast").warning("%d lesson(s) in %s are for another model, and wait for it", idle, path)
+    return lessons
 
 
 def _columns(labels: LabelSet) -> dict[str | None, int]:

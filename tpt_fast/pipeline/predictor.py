@@ -19,6 +19,7 @@ from tpt_fast.methods import sees_all_first
 from tpt_fast.methods.base import MAX_VIEWS, Answerer, Method
 from tpt_fast.pipeline.batches import Batch, in_place, until_an_error
 from tpt_fast.pipeline.engine import Engine
+from tpt_fast.pipeline.runtime import Runtime
 from tpt_fast.pipeline.settings import Settings
 from tpt_fast.pipeline.sightings import answer_together, sightings_of
 from tpt_fast.pipeline.verdict import Judge
@@ -45,6 +46,7 @@ _ALONE = (
 
 
 class Predictor(ABC):
+    runtime: Runtime
     engines: tuple[Engine, ...]
     eyes: tuple[Eye, ...]
     method: Method

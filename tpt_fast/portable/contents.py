@@ -28,7 +28,7 @@ def contents_of(predictor: Predictor, precision: Precision, lessons: Lessons) ->
     corrections = 0 if taught is None else len(taught.owners)
     left_out = [*_of_the_method(predictor), *_of_the_verdict(predictor)]
     if waiting := len(lessons) - corrections:
-        left_out.append(f"corrections for labels that are not in the list ({waiting})")
+        left_out.append(f"corrections for other labels or another model ({waiting})")
     return Contents(
         labels=tuple(predictor.labels),
         model=predictor.models[0],

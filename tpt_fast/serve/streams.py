@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -11,11 +12,10 @@ from tpt_fast.classifier import Classifier
 from tpt_fast.errors import SettingsError, StateError
 from tpt_fast.labels.names import Labels
 from tpt_fast.methods import Method, describe_method
-from tpt_fast.pipeline.lessons import Lessons, as_tensors, split_tensors, without
-from tpt_fast.pipeline.states import check_model
+from tpt_fast.pipeline.lessons import Lessons, as_tensors, read_lessons, without
 from tpt_fast.storage.cache import key_of
 from tpt_fast.storage.files import file_stem
-from tpt_fast.storage.state_file import read_state, write_state
+from tpt_fast.storage.state_file import write_state
 from tpt_fast.stream import Stream
 
 MAX_STREAMS = 64
@@ -35,7 +35,7 @@ class Streams:
     """
 
     def __init__(self, classifier: Classifier, folder: Path | None) -> None:
-        self._folder, self._identity = folder, classifier.stream().identity
+        self._folder, self._own = folder, classifier.stream()
         self._streams = LRUCache[tuple[str, Key], Stream](MAX_STREAMS)
         self._unsaved = set[tuple[str, Key]]()
         self._lessons = dict[str, Lessons]()  # by the stem of their file
@@ -43,9 +43,7 @@ class Streams:
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
             for path in folder.glob(f"*{_LESSONS}"):
-                saved, tensors = read_state(path)
-                check_model(path, saved, self._identity)
-                self._lessons[path.stem] = split_tensors(tensors)[0]
+                self._lessons[path.stem] = read_lessons(path, self._own.identity.model)
 
     def __len__(self) -> int:
         return len(self._streams)
@@ -70,8 +68,11 @@ class Streams:
             if not self.lessons(name) and len(self._lessons) >= MAX_STREAMS:
                 raise SettingsError(f"{MAX_STREAMS} streams have lessons, which is the limit: delete one's first")
             (stream := self.get(name, key, classifier)).teach(image, label)
-            self._keep(name, stream.lessons)  # if that fails, the stream drops the lesson before its next picture
-            return stream.lessons
+            *earlier, new = stream.lessons
+            if stream.models != self._own.models:  # a paper's method sees with CLIP alone
+                new = replace(new, features={**self._own.features_by_model(image), **new.features})
+            self._keep(name, (*earlier, new))  # if that fails, the stream drops the lesson before its next picture
+            return self.lessons(name)
 
     def unteach(self, name: str, lesson_id: str) -> None:
         with self._teaching:
@@ -107,7 +108,7 @@ class Streams:
         if self._folder:
             path = self._folder / f"{_stem(name)}{_LESSONS}"
             try:
-                write_state(path, self._identity, as_tensors(lessons)) if lessons else path.unlink(missing_ok=True)
+                write_state(path, self._own.identity, as_tensors(lessons)) if lessons else path.unlink(missing_ok=True)
             except OSError as error:
                 raise StateError(
                     f"the lessons were left as they were, as they cannot be saved: {error.strerror}"
