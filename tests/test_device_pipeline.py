@@ -11,6 +11,7 @@ from tests.support import seeded_randn
 from tpt_fast import Classifier, Label
 from tpt_fast.bench.inputs import made_up_frame, made_up_labels
 from tpt_fast.errors import DeviceError
+from tpt_fast.labels.names import Labels
 from tpt_fast.methods import METHODS, parse_method
 from tpt_fast.models.source import ModelSource
 from tpt_fast.pipeline.engine import Route, engine_for
@@ -24,6 +25,15 @@ NAMES = made_up_labels(30 if ON_GPU else 5)
 FRAMES = [made_up_frame(96 + 7 * seed, 70, seed) for seed in range(3 if ON_GPU else 2)]
 TUNED = ["tpt-kl:views=4,keep=0.5", "tpt:views=3,keep=1,steps=2,augmix=true", "fast:margin=99,damping=2"]
 OTHERS = [f"{name}:views=4,keep=1" if hasattr(each, "keep") else name for name, each in METHODS.items()]
+
+
+@pytest.fixture(autouse=True)
+def short_vocabulary(monkeypatch):
+    """The interpreter would take minutes over the hundred words that presence is judged by."""
+    things, places = ["dog", "car"], ["lawn"]
+    monkeypatch.setattr("tpt_fast.labels.presence._THINGS", things)
+    monkeypatch.setattr("tpt_fast.labels.presence._EMPTY_PLACES", places)
+    monkeypatch.setattr("tpt_fast.labels.label_set.VOCABULARY", Labels.of(things + places))
 
 
 def engine_on(model, *route):
