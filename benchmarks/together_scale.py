@@ -25,7 +25,7 @@ from tpt_fast.labels.features import Features
 from tpt_fast.labels.wording import Wording
 from tpt_fast.pipeline.sightings import Sighting, Sightings, sightings_of
 
-PICTURES, LABELS = 100_000, (10, 1000, 20_000)
+PICTURES, LABELS = 100_000, (10, 1000)
 
 
 def made_up_text(_: Features, labels: Sequence[str], wordings: Sequence[Wording], *__: object) -> Tensor:
