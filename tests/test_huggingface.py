@@ -35,7 +35,7 @@ def test_the_same_call_gives_transformers_results(photos):
 
 def test_every_way_to_give_a_picture(tiny_model, photos, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    classify, path = pipeline(model=tiny_model, device="cpu", precision="fp32"), photos["rocket"]
+    classify, path = pipeline(model=tiny_model, device="cpu", precision="fp32"), photos["cat"]
     labels, text = ["a  b", "c"], base64.b64encode(path.read_bytes()).decode()
     expected = classify(str(path), labels, hypothesis_template="{}")
     assert sorted(row["label"] for row in expected) == labels
@@ -44,7 +44,7 @@ def test_every_way_to_give_a_picture(tiny_model, photos, monkeypatch):
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         address = f"http://127.0.0.1:{server.server_port}"
-        for form in (f"{address}/{path.name}", text, f"data:image/jpeg;base64,{text}", Image.open(path)):
+        for form in (f"{address}/{path.name}", text, f"data:image/png;base64,{text}", Image.open(path)):
             assert classify(images=form, candidate_labels=labels, hypothesis_template="{}") == expected
         with pytest.raises(ImageError, match="404"):
             classify(f"{address}/gone.jpg", labels)

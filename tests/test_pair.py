@@ -105,12 +105,13 @@ def test_a_glance_settles_nothing_where_no_label_is_really_seen(default, photos)
     assert not unrelated.classify(photos["rocket"]).glanced
 
 
-@pytest.mark.parametrize("damping, rounding", [(0, 1e-3), (0.5, 0.05)])  # a step in bf16 magnifies the last bits
-def test_an_answer_depends_on_neither_order_nor_batch(default, photos, damping, rounding):
-    classifier = default.with_labels(CLOSE, f"fast:doubt=9,damping={damping}")
+# A product's last bits depend on the batch. The last block's rounding to int8, and a step, magnify them.
+@pytest.mark.parametrize("settings, rounding", [("int8=false,damping=0", 1e-3), ("int8=true", 0.05)])
+def test_an_answer_depends_on_neither_order_nor_batch(default, photos, settings, rounding):
+    classifier = default.with_labels(CLOSE, f"fast:doubt=9,{settings}")
     pictures = [*photos.values(), np.array(Image.open(photos["cat"]).resize((64, 48)))]
     alone, batched = list(map(classifier.classify, pictures)), list(classifier.classify_many(pictures[::-1]))[::-1]
-    assert ({each.glanced for each in alone}, any(each.tuned for each in alone)) == ({False, True}, damping > 0)
+    assert {each.glanced for each in alone} == {each.tuned for each in alone} == {False, classifier.method.int8}
     assert [(p.label, p.glanced, p.tuned) for p in batched] == [(p.label, p.glanced, p.tuned) for p in alone]
     np.testing.assert_allclose([each.logits for each in batched], [each.logits for each in alone], atol=rounding)
 
