@@ -1,12 +1,12 @@
 """What the kernels and their twins are asked to do."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from torch import Tensor
 
-Selection: TypeAlias = Literal["entropy", "vote"]
-Rgb: TypeAlias = tuple[float, float, float]
+Selection = Literal["entropy", "vote"]
+type Rgb = tuple[float, float, float]
 
 
 class Crop(NamedTuple):
@@ -27,7 +27,7 @@ class Crop(NamedTuple):
     bicubic: bool = False
 
 
-Cuts: TypeAlias = Sequence[tuple[Tensor, Sequence[Crop]]]
+type Cuts = Sequence[tuple[Tensor, Sequence[Crop]]]
 """Pictures, uint8 [H, W, 3] with any strides, and the views of each."""
 
 

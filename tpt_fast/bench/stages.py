@@ -4,15 +4,13 @@ import collections
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
 
 from tpt_fast.runtime.device import Device
 from tpt_fast.vision.encoders import Encoder
 from tpt_fast.vision.views import ViewEncoder, ViewFeatures
-
-T = TypeVar("T")
 
 
 class Stopwatch:
@@ -21,7 +19,7 @@ class Stopwatch:
         self.running = False
         self._device = device
 
-    def time(self, stage: str, function: Callable[..., T], *arguments: Any) -> T:
+    def time[T](self, stage: str, function: Callable[..., T], *arguments: Any) -> T:
         if not self.running:
             return function(*arguments)
         self._device.synchronize()

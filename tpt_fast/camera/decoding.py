@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import Any, TypeAlias
+from typing import Any
 
 import av
 from av.video.frame import PictureType
@@ -13,7 +13,7 @@ from tpt_fast.errors import SourceError
 LONGEST_GAP_SECONDS = 10
 """A longer one, where a stream breaks off, lies between two recordings."""
 
-Packet: TypeAlias = "av.Packet[Any]"
+type Packet = av.Packet[Any]
 
 
 def mark_damage(packets: Iterable[Packet]) -> Iterator[Packet]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from tpt_fast.camera.sight import Blindness
 from tpt_fast.prediction import Prediction
 from tpt_fast.vision.regions import Region
 
-Kind: TypeAlias = Literal["change", "frame", "unknown", "offline", "online", "error"]
+Kind = Literal["change", "frame", "unknown", "offline", "online", "error"]
 
 _LONGEST_RECORDING = 10**8  # seconds; a later time is a date
 

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 from tpt_fast.camera.events import Kind
 from tpt_fast.vision.decode import Color, ImageInput
 from tpt_fast.vision.regions import Region
 
-Boxes: TypeAlias = Mapping[str | int, Region] | Sequence[Region]
+type Boxes = Mapping[str | int, Region] | Sequence[Region]
 """Regions of one frame. Those with names, such as a tracker's ids, are followed from frame to frame."""
 
 

@@ -3,14 +3,14 @@
 import math
 from collections import deque
 from collections.abc import Iterable
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
 from tpt_fast.camera.tracking import CELLS, mean_colours
 from tpt_fast.vision.regions import Region
 
-Blindness: TypeAlias = Literal["black", "blocked", "frozen"]
+Blindness = Literal["black", "blocked", "frozen"]
 
 _CAPTION_ROWS = 4  # of cells, at the top and the bottom: a camera writes its name and clock there, even when covered
 _CAPTION_SHARE = 0.1  # of all cells

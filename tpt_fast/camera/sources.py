@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from tpt_fast.camera.addresses import Address, hide_secrets, parse_address
 from tpt_fast.errors import SettingsError, SourceError
@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from tpt_fast.vision.decode import ImageInput
     from tpt_fast.vision.regions import Region
 
-CheckedSource: TypeAlias = Address | Iterable["Frame | ImageInput"]
-Source: TypeAlias = str | int | os.PathLike[str] | CheckedSource
+type CheckedSource = Address | Iterable[Frame | ImageInput]
+type Source = str | int | os.PathLike[str] | CheckedSource
 
 
 def name_sources(given: Iterable[tuple[str | None, Source]], input_format: str | None) -> dict[str, CheckedSource]:

@@ -4,7 +4,7 @@ import gc
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
@@ -15,7 +15,6 @@ from tpt_fast.runtime.extras import require_extra
 if TYPE_CHECKING:
     from tpt_fast.jobs.executor import Executor
 
-Command = TypeVar("Command", bound=Callable[..., Any])
 
 METHOD_HELP = (
     "fast, tpt, tpt-kl, tpt-vote, c-tpt, zero-shot, ensemble, average, zero or mta; with memory: online, ist or tda; "
@@ -23,7 +22,7 @@ METHOD_HELP = (
 )
 
 
-def labels_option(**settings: Any) -> Callable[[Command], Command]:
+def labels_option[Command: Callable[..., Any]](**settings: Any) -> Callable[[Command], Command]:
     defaults: dict[str, Any] = {
         "help": "One label a line, or a .csv, .tsv, .json or .yaml file, or a .toml file with phrasings and examples."
     }
@@ -42,7 +41,7 @@ gpu_option = click.option(
 top_option = click.option("--top", type=click.IntRange(1), default=5, help="How many labels a JSON or CSV row lists.")
 
 
-def threshold_options(command: Command) -> Command:
+def threshold_options[Command: Callable[..., Any]](command: Command) -> Command:
     score = click.option(
         "--threshold", type=click.FloatRange(0, 1), default=0.0, help='Under this score, say "none of these".'
     )
@@ -54,7 +53,7 @@ def threshold_options(command: Command) -> Command:
     return score(cosine(reject(tags(command))))
 
 
-def ray_options(command: Command) -> Command:
+def ray_options[Command: Callable[..., Any]](command: Command) -> Command:
     address = click.option(
         "--ray", metavar="ADDRESS", help="Share the work out on this Ray cluster, or on a `local` one."
     )
@@ -112,7 +111,7 @@ roi_option = click.option(
 )
 
 
-def model_options(command: Command) -> Command:
+def model_options[Command: Callable[..., Any]](command: Command) -> Command:
     """These reach the command under the names of `Classifier`'s arguments."""
     options = [
         click.option(

@@ -12,7 +12,7 @@ import click
 from tpt_fast.camera.addresses import Address, hide_secrets, parse_address
 from tpt_fast.errors import SettingsError, SourceError
 from tpt_fast.labels.documents import json_labels
-from tpt_fast.labels.files import _starting_from
+from tpt_fast.labels.files import starting_from
 from tpt_fast.labels.names import Labels
 from tpt_fast.site.config import Table
 
@@ -99,4 +99,4 @@ def _listed_labels(table: Table, key: str) -> Labels:
     folder = table.file.path.absolute().parent
     with table.blamed(key):
         located = json_labels(json.dumps(table.values[key], default=str))
-        return Labels.checked(((place, _starting_from(folder, label)) for place, label in located), None)
+        return Labels.checked(((place, starting_from(folder, label)) for place, label in located), None)

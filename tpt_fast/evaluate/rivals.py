@@ -2,14 +2,14 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from tpt_fast.labels.names import Labels
 
 BASELINE = "zero-shot"
 WITH_EXAMPLES = "zero-shot+examples"
 
-Rivals: TypeAlias = dict[str, dict[str, Any]]
+type Rivals = dict[str, dict[str, Any]]
 """By a row's name, the arguments of its `Classifier`. The first is the baseline."""
 
 

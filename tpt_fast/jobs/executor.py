@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 
@@ -12,10 +12,10 @@ from tpt_fast.models.source import parse_models
 from tpt_fast.pipeline.runtime import Unnamed
 from tpt_fast.storage.cache import code_key, key_of
 
-Worker: TypeAlias = Callable[[Sequence[Any]], Iterator[Any]]
+type Worker = Callable[[Sequence[Any]], Iterator[Any]]
 """Gives one result for each item. A call starts with an empty memory."""
 
-Executor: TypeAlias = Callable[[Callable[[], Worker], Sequence[Any], bool], Iterator[Any]]
+type Executor = Callable[[Callable[[], Worker], Sequence[Any], bool], Iterator[Any]]
 """Takes a maker of workers, the items, and whether they must all go to one call. Results keep the items' order."""
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -31,10 +31,10 @@ class Kept(NamedTuple):
         return cls(source, entry, torch.empty(entry.shape, dtype=torch.uint8, device="meta"))
 
 
-Decoder: TypeAlias = Callable[[Sequence[Kept]], Iterable[Sequence[Tensor]]]
+type Decoder = Callable[[Sequence[Kept]], Iterable[Sequence[Tensor]]]
 """The pixels of these files, as many at a time as fit in memory."""
 
-Wanted: TypeAlias = tuple[Kept, Sequence[View]]
+type Wanted = tuple[Kept, Sequence[View]]
 
 
 class KeptViews:

@@ -3,9 +3,9 @@
 import json
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
-Record: TypeAlias = dict[str, Any]
+type Record = dict[str, Any]
 
 VERSION = 1
 

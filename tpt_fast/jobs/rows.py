@@ -1,7 +1,7 @@
 """The result rows of picture files."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from tpt_fast.errors import ImageError
 from tpt_fast.jobs.feature_cache import FeatureCache
@@ -9,7 +9,7 @@ from tpt_fast.jobs.files import Files
 from tpt_fast.pipeline.predictor import Outcome, Predictor
 from tpt_fast.vision.regions import Region
 
-Rows: TypeAlias = list[dict[str, Any]]
+type Rows = list[dict[str, Any]]
 """Of one source: a row for each region, or one for the whole picture."""
 
 

@@ -45,7 +45,7 @@ def read_labels(path: str | os.PathLike[str]) -> Labels:
     except LabelError as error:
         raise LabelError(f"{path}: {error}") from error
     folder = Path(path).absolute().parent
-    return Labels.checked(((place, _starting_from(folder, label)) for place, label in located), str(path))
+    return Labels.checked(((place, starting_from(folder, label)) for place, label in located), str(path))
 
 
 def label_lines(text: str) -> Iterator[tuple[str, str]]:
@@ -56,7 +56,7 @@ def label_lines(text: str) -> Iterator[tuple[str, str]]:
     yield from lines
 
 
-def _starting_from(folder: Path, label: str | Label) -> str | Label:
+def starting_from(folder: Path, label: str | Label) -> str | Label:
     def full_path(example: str) -> Path:
         name = Path(example).expanduser()
         is_pattern = glob.has_magic(example) and not (folder / name).exists()

@@ -5,7 +5,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias, get_args
+from typing import NamedTuple, get_args
 
 import torch
 from torch import Tensor
@@ -44,7 +44,7 @@ class Evidence(NamedTuple):
     tiles: Tensor | None = None  # [B, T, E]: closer looks, which count toward presence alone
 
 
-Answerer: TypeAlias = Callable[[Pictures], Evidence]
+type Answerer = Callable[[Pictures], Evidence]
 
 
 class Checked:

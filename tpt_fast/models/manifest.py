@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 MANIFEST_FILE = "manifest.json"
 TEXT_FILE = "text.safetensors"
@@ -13,8 +13,8 @@ REFUSAL_FILE = "refusal.txt"
 LABEL_FEATURES_FILE = "labels.safetensors"
 TERMS_FILE = "terms.json"
 
-Family: TypeAlias = Literal["clip", "siglip", "siglip2"]
-Fit: TypeAlias = Literal["crop", "pad", "squash"]
+Family = Literal["clip", "siglip", "siglip2"]
+Fit = Literal["crop", "pad", "squash"]
 
 
 @dataclass(frozen=True)

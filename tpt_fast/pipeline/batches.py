@@ -1,14 +1,12 @@
 """A run's pictures on their way to an answer, with an error in the place of each bad one."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple
 
 from tpt_fast.errors import ImageError
 from tpt_fast.vision.pictures import Pictures
 
-Size: TypeAlias = tuple[int, int]
-
-_Result = TypeVar("_Result")
+type Size = tuple[int, int]
 
 
 class Batch(NamedTuple):
@@ -24,7 +22,7 @@ class Batch(NamedTuple):
         return [each for each in self.outcomes if not isinstance(each, ImageError)]
 
 
-def in_place(outcomes: Iterable[object], results: Iterable[_Result]) -> Iterator[_Result | ImageError]:
+def in_place[Result](outcomes: Iterable[object], results: Iterable[Result]) -> Iterator[Result | ImageError]:
     """The errors among `outcomes`, and the next of `results` for each of the others."""
     remaining = iter(results)
     return (each if isinstance(each, ImageError) else next(remaining) for each in outcomes)

@@ -5,7 +5,6 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -31,7 +30,7 @@ class Lesson:
     """[E] on the CPU, by the key of each model that saw the picture."""
 
 
-Lessons: TypeAlias = tuple[Lesson, ...]
+type Lessons = tuple[Lesson, ...]
 
 
 def name_in(labels: LabelSet, label: str | None) -> str | None:

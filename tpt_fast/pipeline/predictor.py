@@ -7,7 +7,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Literal, TypeVar, get_args, overload
+from typing import Literal, get_args, overload
 
 import numpy as np
 from PIL import Image
@@ -37,7 +37,6 @@ from tpt_fast.vision.regions import Region, check_region, cut
 Errors = Literal["raise", "return"]
 Outcome = Prediction | ImageError
 
-_Result = TypeVar("_Result")
 _LEAST_BATCH = 8  # views: so that the few pictures that need a second look also make a batch
 _ALONE = (
     "together needs all the pictures at once, as a folder or classify_many gives them. One at a time, it answers as "
@@ -206,7 +205,7 @@ class Predictor(ABC):
             return self.judge(answer(pictures), sizes)
 
 
-def _raising(outcomes: Iterable[_Result | ImageError]) -> Iterator[_Result]:
+def _raising[Result](outcomes: Iterable[Result | ImageError]) -> Iterator[Result]:
     for outcome in outcomes:
         if isinstance(outcome, ImageError):
             raise outcome

@@ -4,7 +4,7 @@ import logging
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias, get_args
+from typing import get_args
 
 from tpt_fast.errors import DeviceError, SettingsError
 from tpt_fast.labels.names import Labels
@@ -25,7 +25,7 @@ class Unnamed:
     models: Models
 
 
-ModelChoice: TypeAlias = str | ModelSource | Models | Unnamed | Engine | tuple[Engine, ...] | None
+type ModelChoice = str | ModelSource | Models | Unnamed | Engine | tuple[Engine, ...] | None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -15,7 +15,7 @@ from tpt_fast.runtime import cpu
 from tpt_fast.runtime.graphs import BatchFunction, Replayed
 from tpt_fast_kernels import ROUGH_TWINS, TWINS, triton_kernels
 
-Precision: TypeAlias = Literal["auto", "fp32", "fp16", "int8"]
+Precision = Literal["auto", "fp32", "fp16", "int8"]
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "int8": torch.float32}
 """Of an image tower's input."""

@@ -6,12 +6,12 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-BatchFunction: TypeAlias = Callable[..., tuple[Tensor, ...]]
+type BatchFunction = Callable[..., tuple[Tensor, ...]]
 """Its arguments and results all have a row for each picture or view, and rows do not affect each other."""
 
 capture_lock = threading.Lock()

@@ -5,10 +5,11 @@ import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -22,13 +23,11 @@ from tpt_fast.serve import explanation, uploads
 from tpt_fast.serve.labels import requested_labels
 from tpt_fast.serve.metrics import Metrics
 from tpt_fast.serve.service import Service, Slots
-from tpt_fast.serve.uploads import Choice, Kind, LessonOptions, Options, Upload
+from tpt_fast.serve.uploads import Choice, LessonOptions, Options, Upload
 from tpt_fast.serve.web.access import guard
 from tpt_fast.serve.web.site import json_response, new_site, refuse
 from tpt_fast.serve.worker import Worker
 from tpt_fast.stream import Stream
-
-T = TypeVar("T")
 
 _SAVE_SECONDS = 3600  # a full memory is 30 MB, and SD cards wear out
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -66,7 +65,9 @@ def create_app(
         service.close()
         previews.close()
 
-    async def queued(request: Request, kind: type[Kind], work: Callable[[Upload[Kind]], Coroutine[Any, Any, T]]) -> T:
+    async def queued[Kind: BaseModel, T](
+        request: Request, kind: type[Kind], work: Callable[[Upload[Kind]], Coroutine[Any, Any, T]]
+    ) -> T:
         uploads.check_declared_size(request, max_body)
         with slots.one(), _as_refusals():
             return await uploads.while_connected(request, work(await uploads.read_upload(request, max_body, kind)))

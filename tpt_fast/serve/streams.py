@@ -4,7 +4,6 @@ import logging
 import threading
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
 
 from cachetools import LRUCache
 
@@ -20,7 +19,7 @@ from tpt_fast.stream import Stream
 
 MAX_STREAMS = 64
 
-Key: TypeAlias = tuple[Labels | None, Method]
+type Key = tuple[Labels | None, Method]
 """None stands for the server's own labels."""
 
 _LESSONS, _MEMORY = ".lessons", ".memory"

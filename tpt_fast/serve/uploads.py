@@ -2,15 +2,13 @@
 
 import asyncio
 from collections.abc import Coroutine
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from fastapi import HTTPException, Request
 from pydantic import BaseModel, Field, ValidationError
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
 from starlette.types import Message
-
-T = TypeVar("T")
 
 _UPLOAD_SECONDS = 60
 _PAUSE_SECONDS = 5  # a stalled upload holds a place in the queue
@@ -33,10 +31,7 @@ class LessonOptions(Choice):
     none: bool = Field(False, description="In place of `label`: no label is right.")
 
 
-Kind = TypeVar("Kind", bound=BaseModel)
-
-
-class Upload(NamedTuple, Generic[Kind]):
+class Upload[Kind: BaseModel](NamedTuple):
     source: str
     image: bytes
     options: Kind
@@ -62,7 +57,7 @@ def check_declared_size(request: Request, limit: int) -> None:
         raise _too_large(limit)
 
 
-async def read_upload(request: Request, limit: int, kind: type[Kind]) -> Upload[Kind]:
+async def read_upload[Kind: BaseModel](request: Request, limit: int, kind: type[Kind]) -> Upload[Kind]:
     received = 0
 
     async def receive() -> Message:
@@ -86,7 +81,7 @@ async def read_upload(request: Request, limit: int, kind: type[Kind]) -> Upload[
     return Upload(source, image, _options([*request.query_params.multi_items(), *fields], kind))
 
 
-async def while_connected(request: Request, work: Coroutine[Any, Any, T]) -> T:
+async def while_connected[T](request: Request, work: Coroutine[Any, Any, T]) -> T:
     """For a request whose body has been read. If its client leaves, `work` is cancelled."""
 
     async def departure() -> None:
@@ -117,7 +112,7 @@ async def _read(request: Request, limit: int) -> tuple[str, bytes, list[tuple[st
     return "", b"", []
 
 
-def _options(fields: list[tuple[str, str]], kind: type[Kind]) -> Kind:
+def _options[Kind: BaseModel](fields: list[tuple[str, str]], kind: type[Kind]) -> Kind:
     """A form sends its empty boxes too, and they count as left out."""
     given = {name: value for name, value in fields if value}
     labels = [value for name, value in fields if name == "labels" and value]

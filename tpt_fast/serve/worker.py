@@ -5,13 +5,10 @@ import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Generic, TypeVar
 
 from cachetools import LRUCache
 
 from tpt_fast.runtime.progress import cancel_scope
-
-T = TypeVar("T")
 
 
 class Worker:
@@ -21,7 +18,7 @@ class Worker:
         self._thread = ThreadPoolExecutor(1, f"tpt-fast-{name}")
         self._turn = asyncio.Lock()  # the executor's own queue would keep cancelled work in memory
 
-    async def run(self, work: Callable[[], T]) -> T:
+    async def run[T](self, work: Callable[[], T]) -> T:
         unwanted = threading.Event()
 
         def cancellable() -> T:
@@ -39,12 +36,12 @@ class Worker:
 
 
 @dataclass
-class _Build(Generic[T]):
+class _Build[T]:
     task: asyncio.Task[T]
     waiters: int = 0
 
 
-class Builds(Generic[T]):
+class Builds[T]:
     """The `size` things that were used last. All who ask for one meanwhile share its build."""
 
     def __init__(self, worker: Worker, size: int) -> None:

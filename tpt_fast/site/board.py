@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from tpt_fast.camera.events import Event
 from tpt_fast.camera.settings import Viewpoint
 from tpt_fast.camera.snapshots import region_jpeg
 from tpt_fast.vision.regions import Region
 
-Place: TypeAlias = tuple[str, str | None]
+type Place = tuple[str, str | None]
 """A camera, and a region of it or None for its whole frame."""
 
 _SNAPSHOT_SIDE, _SNAPSHOT_QUALITY = 1280, 85

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 import webencodings
@@ -22,8 +22,6 @@ MAX_BYTES = 2**20
 _VARIABLE = re.compile(r"\$(\$?)\{([^{}]*)(\}?)")
 _SHORTEST_SECRET = 3  # shorter values, such as a channel's number, are part of many a message
 _KINDS = {str: "text in quotes", int: "a whole number", float: "a number", bool: "true or false", dict: "a table"}
-
-Value = TypeVar("Value", str, int, float, bool, dict[str, Any])
 
 
 class ConfigFile:
@@ -102,7 +100,7 @@ class Table:
     def table(self, key: str) -> "Table":
         return Table(self.file, (*self.keys, key), self.get(key, dict))
 
-    def get(self, key: str, kind: type[Value]) -> Value:
+    def get[Value: (str, int, float, bool, dict[str, Any])](self, key: str, kind: type[Value]) -> Value:
         if key not in self.values:
             raise self.fault(None, f"{key} is missing")
         value = self.values[key]

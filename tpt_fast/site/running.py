@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from tpt_fast.camera.events import Event
 from tpt_fast.camera.rota import Camera, Rota
@@ -22,8 +22,6 @@ from tpt_fast.site.outbox import Receiver
 from tpt_fast.site.plan import Recipe, SitePlan
 from tpt_fast.site.recorder import Recorder
 from tpt_fast.vision.regions import Region
-
-Result = TypeVar("Result")
 
 
 class Listener(Protocol):
@@ -97,7 +95,7 @@ class Site:
             self.call(lambda: self._switch_to(prepared)).result()
             return True
 
-    def call(self, work: Callable[[], Result]) -> Future[Result]:
+    def call[Result](self, work: Callable[[], Result]) -> Future[Result]:
         """On the cameras' thread, between two frames. The future is cancelled if the site ends first."""
         future = Future[Result]()
 

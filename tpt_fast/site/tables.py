@@ -4,7 +4,7 @@ import math
 import os
 import re
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from tpt_fast.camera.addresses import parse_address
@@ -16,8 +16,6 @@ _TLS_FILES = "ca", "certificate", "key"
 _HEADER_NAME, _HEADER_VALUE = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII), re.compile(r"[ -~]+")
 _TOPIC = re.compile(r"[^$/+#][^/+#]*(/[^/+#]+)*")
 _LONGEST_TOPIC = 200
-
-Receiver = TypeVar("Receiver", bound=ReceiverPlan)
 
 
 def read_webhook(table: Table) -> WebhookPlan:
@@ -66,7 +64,7 @@ def read_page(table: Table) -> PagePlan:
     return page
 
 
-def _receiver(kind: type[Receiver], table: Table, **own: Any) -> Receiver:
+def _receiver[Receiver: ReceiverPlan](kind: type[Receiver], table: Table, **own: Any) -> Receiver:
     files: dict[str, Any] = {key: table.beside(table.get(key, str)) for key in _TLS_FILES if key in table.values}
     plan = kind(**own | files | _given(table, queue=int, timeout=float))
     for key in ("queue", "timeout"):

@@ -1,7 +1,6 @@
 """Templates, and the token sequences that they make of labels."""
 
 import os
-from typing import TypeAlias
 
 import torch
 from torch import Tensor
@@ -11,10 +10,10 @@ from tpt_fast.errors import SettingsError
 DEFAULT_TEMPLATE = "a photo of a {}."
 SLOT = -1
 
-Tokens: TypeAlias = tuple[int, ...]
+type Tokens = tuple[int, ...]
 """A prompt from its start token to its end token. `SLOT` stands for each row of the context."""
 
-Phrasings: TypeAlias = tuple[Tokens, ...]
+type Phrasings = tuple[Tokens, ...]
 """The prompts of one label."""
 
 

@@ -4,11 +4,11 @@ import functools
 import math
 import random
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol, TypeAlias
+from typing import Literal, NamedTuple, Protocol
 
 from tpt_fast_kernels.specs import Crop
 
-Fit: TypeAlias = Literal["whole", "crop", "pad", "squash"]
+Fit = Literal["whole", "crop", "pad", "squash"]
 
 # The centre crop of a longer strip is cut before scaling, or scaling a 1x100,000 picture would take 15 GB.
 _LONGEST_ASPECT = 16

@@ -1,7 +1,7 @@
 """The image tower behind one interface, and what runs it."""
 
 import json
-from typing import Literal, Protocol, TypeAlias
+from typing import Literal, Protocol
 
 from safetensors import safe_open
 from safetensors.torch import load_file
@@ -15,7 +15,7 @@ from tpt_fast_export.vit import Shape, ViT, WholeTower, ready_weights
 from tpt_fast_kernels import Kernels
 from tpt_fast_kernels.specs import Norm
 
-Backend: TypeAlias = Literal["auto", "onnxruntime", "tensorrt", "torch"]
+Backend = Literal["auto", "onnxruntime", "tensorrt", "torch"]
 
 
 class Encoder(Protocol):

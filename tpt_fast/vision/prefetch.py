@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -29,9 +29,6 @@ class _Undecoded(NamedTuple):
 
     jpeg: Jpeg
     image: ImageInput
-
-
-_Held = TypeVar("_Held", bound=Loaded | _Undecoded)
 
 
 def batches(
@@ -132,7 +129,7 @@ class _Queue:
     def _send(self, loaded: Loaded) -> Loaded:
         return loaded._replace(pixels=self._upload(loaded.pixels)) if isinstance(loaded, Picture) else loaded
 
-    def _held_back(self, loaded: _Held) -> _Held:
+    def _held_back[Held: Loaded | _Undecoded](self, loaded: Held) -> Held:
         with self._lock:
             self._held += _bytes(loaded)
         return loaded

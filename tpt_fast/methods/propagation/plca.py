@@ -1,13 +1,13 @@
 """PLCA (Ma, 2024): labels are corrected by spreading them over the graph of nearest views."""
 
 from collections.abc import Callable
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-Distance: TypeAlias = Literal["euclidean", "cosine"]
+Distance = Literal["euclidean", "cosine"]
 
 _TOLERANCE = 1e-6
 

@@ -3,7 +3,7 @@
 import secrets
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from tpt_fast.camera.settings import Rules
 from tpt_fast.camera.snapshots import jpeg_of, region_of
 from tpt_fast.camera.tracking import mean_colours, movement
 
-Kind: TypeAlias = Literal["change", "unconfirmed", "unchanged"]
+Kind = Literal["change", "unconfirmed", "unchanged"]
 """A frame confirmed a change; its label was not the one that stood; or it was, though the picture had moved."""
 
 MAX_SHOTS = 12

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from fastapi import HTTPException
 
@@ -16,8 +15,6 @@ from tpt_fast.site.running import Site
 from tpt_fast.storage.atomic import replace_file
 from tpt_fast.vision.decode import read
 from tpt_fast.vision.regions import Region
-
-Result = TypeVar("Result")
 
 _THUMBNAIL_SIDE, _THUMBNAIL_QUALITY = 240, 80
 
@@ -79,7 +76,7 @@ class Corrections:
                     return scene, kept
         raise HTTPException(404, "there is no such lesson")
 
-    def _between_frames(self, work: Callable[[], Result]) -> Result:
+    def _between_frames[Result](self, work: Callable[[], Result]) -> Result:
         try:
             return self._site.call(work).result()
         except CancelledError:

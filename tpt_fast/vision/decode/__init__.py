@@ -2,7 +2,7 @@
 
 import io
 import os
-from typing import IO, Literal, TypeAlias
+from typing import IO, Literal
 
 import numpy as np
 import xxhash
@@ -29,10 +29,8 @@ __all__ = [
     "upright",
 ]
 
-ImageInput: TypeAlias = (
-    str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | np.ndarray | Tensor | Picture
-)
-Color: TypeAlias = Literal["rgb", "bgr"]
+type ImageInput = str | os.PathLike[str] | bytes | bytearray | memoryview | Image.Image | np.ndarray | Tensor | Picture
+Color = Literal["rgb", "bgr"]
 
 
 def decode(image: ImageInput, color: Color = "rgb") -> Tensor:
