@@ -35,10 +35,8 @@ def test_orientations_and_errors_are_the_cpu_s(where, tmp_path):
     files = [*files, whole] * 2 + [whole[:3000] + whole[-2:], whole]
     card, took = card_jpegs.CardJpegs(where), []
     decode = card._decode
-    card._decode = lambda batch: took.extend(found := decode(batch)) or found
+    card._decode = lambda *given: took.extend(found := decode(*given)) or found
     card.is_better = True
-    if not card_jpegs.CardJpegs(where)._notices_a_cut(card.take(whole)):  # it would then never be chosen
-        files.pop(-2)
     for ours, expected in zip(outcomes(files, card, where), outcomes(files, None, where), strict=True):
         if isinstance(expected, ImageError):
             assert str(ours) == str(expected)
@@ -48,13 +46,26 @@ def test_orientations_and_errors_are_the_cpu_s(where, tmp_path):
     assert len(list(filter(None, took))) >= 22
 
 
+@pytest.mark.parametrize("share", [0.2, 0.5, 0.75])
+def test_a_cut_file_is_refused_though_the_card_makes_up_the_rest(monkeypatch, share):
+    import torchvision.io
+
+    whole = jpeg()
+    made_up = read(whole).pixels.permute(2, 0, 1)
+    monkeypatch.setattr(torchvision.io, "decode_jpeg", lambda files, *_: [made_up] * len(files))
+    card = card_jpegs.CardJpegs(torch.device("cpu"))
+    card.is_better = True
+    first, cut, last = outcomes([whole, whole[: int(share * len(whole))] + whole[-2:], whole], card, "cpu")
+    assert isinstance(cut, ImageError) and "cut short" in str(cut)
+    assert first.pixels.data_ptr() == last.pixels.data_ptr() == made_up.data_ptr()
+
+
 @pytest.mark.parametrize(
     ("card_seconds", "spoil", "chosen"),
     [
         (1, None, True),
         (9, None, False),
         (1, lambda x: x.flip(0), False),
-        (1, lambda x: x ^ torch.arange(200).byte() % 2, False),
     ],
 )
 def test_the_card_is_chosen_only_if_quicker_and_sound(monkeypatch, card_seconds, spoil, chosen):
@@ -62,7 +73,7 @@ def test_the_card_is_chosen_only_if_quicker_and_sound(monkeypatch, card_seconds,
 
     decode, times = torchvision.io.decode_jpeg, itertools.accumulate([0, card_seconds, 5])
     monkeypatch.setattr(card_jpegs, "_clock", lambda: next(times))
-    if spoil:  # swapped colours; and a cut file's missing part filled with a pattern
+    if spoil:  # swapped colours
         monkeypatch.setattr(torchvision.io, "decode_jpeg", lambda *given: list(map(spoil, decode(*given))))
     card = card_jpegs.CardJpegs(torch.device("cpu"))
     found = outcomes([jpeg()] * 40, card, "cpu")

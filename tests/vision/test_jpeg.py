@@ -70,8 +70,9 @@ def test_part_of_a_picture_is_refused(jpeg, monkeypatch, hosts_setting):
 
 def test_an_end_marker_does_not_make_half_a_picture_whole(photo):
     data = saved(photo, "JPEG")
-    with pytest.raises(ImageError, match="cut short"):
-        decode(data[: len(data) // 2] + END)
+    for length in (len(data) // 2, data.index(b"\xff\0", data.index(b"\xff\xda")) + 1):
+        with pytest.raises(ImageError, match="cut short"):
+            decode(data[:length] + END)
     assert decode(data[:-9] + END)[:80].equal(decode(data)[:80])  # some encoders drop their last bytes
 
 

@@ -4,7 +4,9 @@ import functools
 import os
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from contextlib import suppress
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +14,7 @@ import torch
 from torch import Tensor
 
 from tpt_fast.runtime.graphs import capture_lock
-from tpt_fast.vision.decode import ImageInput, JpegHeader, Picture, plain_jpeg, upright
+from tpt_fast.vision.decode import ImageInput, JpegHeader, Picture, is_faultless, plain_jpeg, upright
 
 LEAST_FILES = 16
 
@@ -44,42 +46,41 @@ class CardJpegs:
         fits = header and header.frame == _BASELINE and header.width * header.height <= _MOST_PIXELS
         return Jpeg(data, header) if header and fits else None
 
-    def decode(self, files: Sequence[Jpeg], on_cpu: Callable[[], Sequence[object]]) -> list[Picture | None]:
+    def decode(
+        self, files: Sequence[Jpeg], threads: Executor, on_cpu: Callable[[], Sequence[object]]
+    ) -> list[Picture | None]:
         """None for each that the CPU has to read. `on_cpu` decodes and uploads the same files."""
         if self.is_better is None and len(files) >= LEAST_FILES:
-            self.is_better = self._wins(files, on_cpu)
-        return self._decode(files) if self.is_better and files else [None] * len(files)
+            self.is_better = self._wins(files, threads, on_cpu)
+        return self._decode(files, threads) if self.is_better else [None] * len(files)
 
-    def _wins(self, files: Sequence[Jpeg], on_cpu: Callable[[], Sequence[object]]) -> bool:
-        if not self._notices_a_cut(max(files, key=lambda file: len(file.data))):
-            return False
-        self._decode(files), on_cpu()  # each takes its memory the first time
-        start, ours, middle, theirs, end = _clock(), self._decode(files), _clock(), on_cpu(), _clock()
+    def _wins(self, files: Sequence[Jpeg], threads: Executor, on_cpu: Callable[[], Sequence[object]]) -> bool:
+        self._decode(files, threads), on_cpu()  # each takes its memory the first time
+        start, ours, middle, theirs, end = _clock(), self._decode(files, threads), _clock(), on_cpu(), _clock()
         pairs = [(a, b) for a, b in zip(ours, theirs, strict=True) if a and isinstance(b, Picture)]
         return middle - start < end - middle and bool(pairs) and all(_alike(a.pixels, b.pixels) for a, b in pairs)
 
-    def _notices_a_cut(self, file: Jpeg) -> bool:
-        return self._decode([file._replace(data=file.data[: len(file.data) * 3 // 4] + file.data[-2:])])[0] is None
-
-    def _decode(self, files: Sequence[Jpeg]) -> list[Picture | None]:
+    def _decode(self, files: Sequence[Jpeg], threads: Executor) -> list[Picture | None]:
+        # nvJPEG makes up what a damaged file lacks, with no error and no sign of it in the pixels.
+        are_faultless = list(threads.map(is_faultless, [file.data for file in files]))
         try:
-            from torchvision.io import ImageReadMode, decode_jpeg
-
-            encoded = [torch.frombuffer(bytearray(file.data), dtype=torch.uint8) for file in files]
-            with capture_lock:
-                decoded = [each.permute(1, 2, 0) for each in decode_jpeg(encoded, ImageReadMode.RGB, self._where)]
-                pictures = [
-                    Picture(
-                        each if file.header.orientation == 1 else upright(each, file.header.orientation),
-                        file.header.size,
-                    )
-                    for each, file in zip(decoded, files, strict=True)
-                ]
-                # What a decoder makes up for a cut file is flat. Reading this also waits for the pictures.
-                are_whole = torch.stack([each[-1].ne(each[-1, 0]).any() for each in decoded]).tolist()
+            pictures = iter(self._on_card(list(compress(files, are_faultless))) if any(are_faultless) else [])
         except (ImportError, RuntimeError):
             return [None] * len(files)
-        return [picture if is_whole else None for picture, is_whole in zip(pictures, are_whole, strict=True)]
+        return [next(pictures) if faultless else None for faultless in are_faultless]
+
+    def _on_card(self, files: Sequence[Jpeg]) -> list[Picture]:
+        from torchvision.io import ImageReadMode, decode_jpeg
+
+        encoded = [torch.frombuffer(bytearray(file.data), dtype=torch.uint8) for file in files]
+        with capture_lock:
+            decoded = [each.permute(1, 2, 0) for each in decode_jpeg(encoded, ImageReadMode.RGB, self._where)]
+            pictures = [
+                Picture(each if header.orientation == 1 else upright(each, header.orientation), header.size)
+                for each, (_, header) in zip(decoded, files, strict=True)
+            ]
+            pictures[-1].pixels[0, 0].cpu()  # waits, as other streams read the pictures
+        return pictures
 
 
 card_jpegs = functools.cache(CardJpegs)

@@ -104,7 +104,7 @@ class _Queue:
         def on_cpu(chosen: list[_Undecoded] = files) -> list[Loaded]:
             return list(self.pool.map(lambda file: self._send(self._decode(file.image)), chosen))
 
-        on_card = self._card.decode([file.jpeg for file in files], on_cpu) if self._card and files else []
+        on_card = self._card.decode([file.jpeg for file in files], self.pool, on_cpu) if self._card and files else []
         rest = iter(on_cpu([file for file, picture in zip(files, on_card, strict=True) if picture is None]))
         decoded = (self._send(picture) if picture else next(rest) for picture in on_card)
         return [next(decoded) if isinstance(each, _Undecoded) else each for each in batch]

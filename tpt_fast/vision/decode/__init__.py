@@ -11,7 +11,7 @@ from torch import Tensor
 
 from tpt_fast.errors import ImageError, SettingsError
 from tpt_fast.vision.decode.arrays import from_array
-from tpt_fast.vision.decode.jpeg import JPEG_START, JpegHeader, from_jpeg, plain_jpeg
+from tpt_fast.vision.decode.jpeg import JPEG_START, JpegHeader, from_jpeg, is_faultless, plain_jpeg
 from tpt_fast.vision.decode.orientation import upright
 from tpt_fast.vision.decode.picture import MAX_PIXELS, Picture
 from tpt_fast.vision.decode.pillow import from_file, from_image
@@ -23,6 +23,7 @@ __all__ = [
     "JpegHeader",
     "Picture",
     "decode",
+    "is_faultless",
     "pixel_key",
     "plain_jpeg",
     "read",

@@ -67,6 +67,15 @@ def plain_jpeg(data: bytes) -> JpegHeader | None:
     return None
 
 
+def is_faultless(data: bytes) -> bool:
+    """Whether a plain JPEG holds every block. They are read, but only a tiny grey picture is made of them."""
+    try:
+        simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1, strict=True)
+    except ValueError:
+        return False
+    return True
+
+
 def from_jpeg(data: bytes, view_size: int | None) -> Picture:
     if (header := _header(data)) is None:
         raise ImageError("damaged picture: the JPEG ends before its pixels begin")
@@ -114,10 +123,11 @@ def _if_whole(data: bytes, header: JpegHeader, scale: int) -> Tensor:
     """
     end, has_marker, has_all_scans = _extent(data, header)
     if has_marker or has_all_scans:
-        pixels = _by_pillow(data[:end] + _END_MARKER, scale)
-        if has_marker and (pixels[-1] != pixels[-1, 0]).any():  # made-up rows are flat
+        coded = data[:end].rstrip(b"\xff")  # or the filler's first byte would make a marker of it
+        pixels = _by_pillow(coded + _END_MARKER, scale)
+        if has_marker and (pixels[-1] != pixels[-1, 0]).any():  # made-up rows are flat; some encoders drop a few bytes
             return pixels
-        if pixels.equal(_by_pillow(data[:end] + _filler(data, end) + _END_MARKER, scale)):
+        if pixels.equal(_by_pillow(coded + _filler(data, end) + _END_MARKER, scale)):
             return pixels
     raise ImageError("damaged picture: the JPEG is cut short")
 
