@@ -116,7 +116,8 @@ def run_untimed(check: Check, pair: str, device: str) -> None:
     """The tests, each model's first-use trial, and the rival's compilation."""
     tests = ["tests/kernels/test_adamw.py"]
     if device != "cpu":
-        tests = ["-n", "4", "tests/kernels", "tests/vision", "tests/test_device_pipeline.py"]
+        # Only these are collected, since the others import packages that the check does not need.
+        tests = ["-n", "4", *(str(file) for file in ROOT.glob("tests/**/test_*.py") if "mark.gpu" in file.read_text())]
     pytest = "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", "-m", "gpu", *tests
     load = "import sys, tpt_fast; print(tpt_fast.Classifier('a b'.split(), *sys.argv[1:], backend='torch').backend)"
     with ThreadPoolExecutor() as pool:
