@@ -108,7 +108,7 @@ def _is_blank(cells: np.ndarray, counted: np.ndarray, min_detail: float) -> bool
         coarse = _detail(cells.reshape(CELLS // 2, 2, CELLS // 2, 2, -1).mean((1, 3))).max(-1)
         faint = (coarse > max(least, _COARSE_NOISE * noise)).repeat(2, 0).repeat(2, 1)
         stands_out |= faint & np.roll(counted, 2, 0) & np.roll(counted, -2, 0)  # clear of a caption's neighbours
-    return not stands_out[counted].any() and stands_out.mean() <= _CAPTION_SHARE
+    return bool(not stands_out[counted].any() and stands_out.mean() <= _CAPTION_SHARE)
 
 
 def _brightness(cells: np.ndarray) -> float:
