@@ -44,3 +44,14 @@ def test_each_platform_gets_one_onnx_runtime(system, machine, expected):
     needs = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
     platform = {"sys_platform": system, "platform_machine": machine}
     assert {need.name for need in needs if need.marker and need.marker.evaluate(platform)} == expected
+
+
+@pytest.mark.parametrize(("asked", "used"), [("1500000000", "1000000"), ("30", "30")])
+def test_a_mirrors_time_out_is_one_that_a_socket_can_wait_for(asked, used):
+    script = (
+        "import selectors, socket, tpt_fast; from huggingface_hub.constants import HF_HUB_ETAG_TIMEOUT as seconds\n"
+        "selector, ends = selectors.DefaultSelector(), socket.socketpair()\n"
+        "selector.register(ends[0], selectors.EVENT_WRITE); selector.select(seconds); print(seconds)"
+    )
+    done = run_python("-c", script, env={"HF_HUB_ETAG_TIMEOUT": asked})
+    assert done.stdout.strip() == used, done.stderr

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 # Before any import of these: ONNX Runtime would connect to Microsoft, and Hugging Face's client report on its use.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+# Some mirrors ask for a time-out of years, and the client's wait for a socket overflows past 24 days.
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT") or 0) > 10**6:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(10**6)
 
 __version__ = "0.2.0"
 __all__ = ["Classifier", "Label", "Prediction", "Stream", "TptFastError", "read_labels"]
