@@ -55,7 +55,8 @@ def medians(classifier: Classifier, others: Sequence[str], paths: Sequence[str],
     other = classifier.with_labels(others)
     timed(classifier, paths[:16], 0)
     rows = [turn(classifier, other, paths) for _ in range(turns)]
-    return {field: float((max if field == "changed" else np.median)([row[field] for row in rows])) for field in rows[0]}
+    typical = {field: float(np.median([row[field] for row in rows])) for field in rows[0]}
+    return typical | {"changed": max(row["changed"] for row in rows)}
 
 
 def main() -> None:

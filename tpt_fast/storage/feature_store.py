@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 import torch
 from safetensors.torch import load, save
 from torch import Tensor
@@ -46,7 +45,7 @@ def _gather(shelf: str, keys: Sequence[str], encode: Encode) -> Tensor:
                 places, missing = places + found, [place for place in missing if keys[place] not in row_of]
     if missing:
         parts.append(encode(missing).cpu())
-    return torch.cat(parts)[np.argsort(places + missing)]
+    return torch.cat(parts)[torch.tensor(places + missing).argsort()]
 
 
 def _read(folder: Path) -> Tensor:
