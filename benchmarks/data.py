@@ -68,7 +68,8 @@ def contrast(records: dict[str, ByMethod], new: str, old: str) -> dict[str, floa
 
 
 def save_report(name: str, report: dict[str, Any]) -> None:
-    whole = {"hardware": describe_hardware(find_device("auto")), **report}
+    machines = {describe_hardware(find_device("auto")), *report.get("hardware", "").split("; ")}  # of earlier parts too
+    whole = {**report, "hardware": "; ".join(sorted(machines - {""}))}
     rounded = json.loads(json.dumps(whole), parse_float=lambda number: round(float(number), 2))
     (RESULTS / f"{name}.json").write_text(json.dumps(rounded, indent=1) + "\n")
 

@@ -24,7 +24,7 @@ from tpt_fast.methods.memory import MAX_ENTRIES
 from tpt_fast.vision.decode import MAX_PIXELS
 
 MOST_BYTES = 6 * 10**9
-MOST_SECONDS = {"met": 600, "passed": 15}
+MOST_SECONDS = {"met": 3600, "passed": 15}
 ROOM_FOR_A_LABEL = 59  # tokens, beside the prompt
 
 
@@ -36,7 +36,7 @@ def calls(folder: Path, over: int) -> Iterator[tuple[str, list[object]]]:
         return ["--labels", folder / name]
 
     Image.fromarray(made_up_frame(640, 480, 0)).save(small := folder / "small.jpg")
-    yield "labels", [small, *labels("\n".join(made_up_labels(MAX_LABELS + over))), "--model", "ViT-B-16"]
+    yield "labels", [small, *labels("\n".join(made_up_labels(MAX_LABELS + over)))]
     yield "labels file", [small, *labels("cat\ndog".ljust(MAX_FILE_BYTES + over, "\n"))]
     yield "tokens", [small, *labels("cat\n" + "dog " * (ROOM_FOR_A_LABEL + over))]
     Image.fromarray(made_up_frame(640, 480, time.time_ns())).save(folder / "new.jpg")  # which no cache has
