@@ -51,8 +51,8 @@ class TextTower:
         def ready(name: str) -> Tensor:
             value = self._stored[name].to(self.device.where)
             value = fold_quick_gelu(name, value) if self._is_folded else value
-            # A vector that stayed mapped would keep megabytes of the file around it in memory.
-            return value.to(torch.float32 if "ln_" in name else self.device.text_dtype, copy=value.ndim == 1)
+            # Each tensor that stayed mapped would count as the whole file against a limit on memory.
+            return value.to(torch.float32 if "ln_" in name else self.device.text_dtype, copy=True)
 
         return {name: ready(name) for name in self._stored if not name.startswith((WORDS, POSITIONS))}
 
@@ -62,7 +62,7 @@ class TextTower:
 
     @cached_property
     def positions(self) -> Tensor:
-        return self._stored[POSITIONS].to(self.device.where, torch.float32)
+        return self._stored[POSITIONS].to(self.device.where, torch.float32, copy=True)
 
     def release(self) -> None:
         """Frees the weights' memory until they are needed again."""
