@@ -32,11 +32,20 @@ class Prompts(NamedTuple):
 
     def features(self, context: Tensor, advance: Advance = lambda: None) -> Tensor:
         """[B, labels, E] under `context` [B, n, D]."""
-        parts = []
+        return self.by_label(self.joined(lambda rows: self.tower(rows, context), advance)[0])
+
+    def joined(self, encode: Callable[[Rows], Tensor], advance: Advance) -> tuple[Tensor, list[int]]:
+        """The features of all the chunks' prompts, and how many each chunk has."""
+        # One buffer: small results that were kept apart would pin the heap between them, by gigabytes in all.
+        whole, sizes = None, list[int]()
         for chunk in self.chunks:
-            parts.append(self.tower(chunk(), context))
+            part = encode(chunk())
+            whole = part.new_empty(len(part), len(self.places), part.shape[2]) if whole is None else whole
+            whole.narrow(1, sum(sizes), part.shape[1]).copy_(part)
+            sizes.append(part.shape[1])
             advance()
-        return self.by_label(torch.cat(parts, dim=1))
+        assert whole is not None
+        return whole.narrow(1, 0, sum(sizes)), sizes
 
     def by_label(self, distinct: Tensor) -> Tensor:
         if len(self.places) == self.label_count:
@@ -101,18 +110,17 @@ class ForwardPass:
     ) -> None:
         self.prompts, self.context, self.spare_budget = prompts, context, budget
         self.kept: list[tuple[Rows, Tape] | None] = []
-        self.chunk_tokens, outputs = 0, []
-        for chunk in prompts.chunks:
-            rows, tape = chunk(), Tape()
-            tokens = rows.embeddings.shape[1:3].numel()
-            size = len(context) * tokens * prompts.tower.tape_bytes
-            keep = size <= self.spare_budget
-            outputs.append(prompts.tower(rows, context, tape if keep else None))
-            self.kept.append((rows, tape) if keep else None)
-            self.spare_budget, self.chunk_tokens = self.spare_budget - size * keep, max(self.chunk_tokens, tokens)
-            advance()
-        self._sizes, self._distinct = [output.shape[1] for output in outputs], torch.cat(outputs, dim=1)
+        self.chunk_tokens = 0
+        self._distinct, self._sizes = prompts.joined(self._encode, advance)
         self.features = prompts.by_label(self._distinct)
+
+    def _encode(self, rows: Rows) -> Tensor:
+        tower, tape, tokens = self.prompts.tower, Tape(), rows.embeddings.shape[1:3].numel()
+        size = len(self.context) * tokens * tower.tape_bytes
+        keep = size <= self.spare_budget
+        self.kept.append((rows, tape) if keep else None)
+        self.spare_budget, self.chunk_tokens = self.spare_budget - size * keep, max(self.chunk_tokens, tokens)
+        return tower(rows, self.context, tape if keep else None)
 
     def context_gradient(self, feature_gradient: Tensor) -> Tensor:
         """[B, n, D] from [B, labels, E]."""
