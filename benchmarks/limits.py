@@ -24,7 +24,8 @@ from tpt_fast.methods.memory import MAX_ENTRIES
 from tpt_fast.vision.decode import MAX_PIXELS
 
 MOST_BYTES = 6 * 10**9
-MOST_SECONDS = {"met": 3600, "passed": 15}
+MOST_SECONDS = {"met": 600, "passed": 15}
+SLOW_CASES = {"labels/met": 3600}  # the pair takes up to 90 ms a label
 ROOM_FOR_A_LABEL = 59  # tokens, beside the prompt
 
 
@@ -54,10 +55,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for over, outcome in enumerate(MOST_SECONDS):
             for name, arguments in calls(Path(folder), over):
-                if not re.search(pattern, f"{name}/{outcome}"):
+                if not re.search(pattern, case := f"{name}/{outcome}"):
                     continue
                 with Measured([*TPT_FAST, "classify", *arguments], MOST_BYTES) as process:
-                    status, errors = process.finish(MOST_SECONDS[outcome]), "".join(process.messages)
+                    status = process.finish(SLOW_CASES.get(case, MOST_SECONDS[outcome]))
+                    errors = "".join(process.messages)
                     figures = {"seconds": process.seconds, "peak_mb": process.peak_mb, "status": status}
                 print(name, outcome, figures, errors.strip()[-150:], flush=True)
                 if bool(status) != bool(over) or "Traceback" in errors:
