@@ -48,13 +48,18 @@ class TextTower:
 
     @cached_property
     def _weights(self) -> dict[str, Tensor]:
-        def ready(name: str) -> Tensor:
-            value = self._stored[name].to(self.device.where)
-            value = fold_quick_gelu(name, value) if self._is_folded else value
-            # Each tensor that stayed mapped would count as the whole file against a limit on memory.
-            return value.to(torch.float32 if "ln_" in name else self.device.text_dtype, copy=True)
+        """Copies, since each tensor that stayed mapped would count as the whole file against a limit on memory."""
 
-        return {name: ready(name) for name in self._stored if not name.startswith((WORDS, POSITIONS))}
+        def room_for(name: str) -> Tensor:
+            dtype = torch.float32 if "ln_" in name else self.device.text_dtype
+            return torch.empty(self._stored[name].shape, dtype=dtype, device=self.device.where)
+
+        # All the room comes first: temporaries between the weights would leave holes that the heap never gives back.
+        weights = {name: room_for(name) for name in self._stored if not name.startswith((WORDS, POSITIONS))}
+        for name, weight in weights.items():
+            value = self._stored[name].to(self.device.where)
+            weight.copy_(fold_quick_gelu(name, value) if self._is_folded else value)
+        return weights
 
     @cached_property
     def _words(self) -> WordTable:
