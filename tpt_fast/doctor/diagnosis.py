@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from tpt_fast.doctor.facts import Facts
+from tpt_fast.runtime.extras import install_command
 
 # All of these install into the same folder.
 _ORT_PACKAGES = tuple(
@@ -86,7 +87,7 @@ def _files(facts: Facts) -> Iterator[Finding]:
         fix = "set TPT_FAST_CACHE to a writable folder, or run from a --bundle"
         yield Finding("cache", "note", f"{facts.cache} is not writable", fix)
     if facts.missing_extras:
-        fix = f"in tpt-fast's folder: pip install '.[{','.join(facts.missing_extras)}]'"
+        fix = install_command(facts.missing_extras)
         yield Finding("extras", "note", f"not installed: {', '.join(facts.missing_extras)}", fix)
     if facts.bundle and not facts.torch_error:
         status: Literal["ok", "problem"] = "problem" if facts.bundle_error else "ok"

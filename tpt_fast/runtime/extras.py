@@ -1,5 +1,6 @@
 """The optional parts, and what each needs."""
 
+from collections.abc import Iterable
 from importlib.util import find_spec
 
 from tpt_fast.errors import SettingsError
@@ -13,11 +14,19 @@ EXTRAS = {
     "site": ("av", "httpx", "paho"),
 }
 
+_PACKAGES = {"paho": "paho-mqtt"} | dict.fromkeys(EXTRAS["ray"], '"ray[data]"')
+
 
 def missing_modules(extra: str) -> list[str]:
     return [module for module in EXTRAS[extra] if not find_spec(module)]
 
 
+def install_command(extras: Iterable[str]) -> str:
+    """It names their packages: installing tpt-fast again would bring a GPU's packages into a CPU install."""
+    packages = {_PACKAGES.get(module, module.replace("_", "-")) for extra in extras for module in EXTRAS[extra]}
+    return f"pip install {' '.join(sorted(packages))}"
+
+
 def require_extra(extra: str) -> None:
     if missing := missing_modules(extra):
-        raise SettingsError(f"this needs {', '.join(missing)}. In tpt-fast's folder, run: pip install '.[{extra}]'")
+        raise SettingsError(f"this needs {', '.join(missing)}, of the extra [{extra}]. Run: {install_command([extra])}")
