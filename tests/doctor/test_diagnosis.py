@@ -45,6 +45,11 @@ def test_it_names_the_back_end_that_then_runs(tiny_model):
     assert outcome["detail"].split()[0].strip(",") == Classifier(["a", "b"], tiny_model, "zero-shot").backend.split()[0]
 
 
+def test_it_ends_quietly():
+    done = run_python("-m", "tpt_fast", "doctor")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_it_finds_clashing_packages_even_when_nothing_imports(tmp_path):
     for name in ("onnxruntime", "onnxruntime_gpu"):
         (tmp_path / f"{name}-1.0.dist-info").mkdir()

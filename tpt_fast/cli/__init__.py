@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 import warnings
 from typing import Any
 
@@ -46,7 +47,13 @@ class _Commands(Commands):
 @click.version_option(__version__)
 def main() -> None:
     """Classify pictures by your own labels, adapting CLIP to each picture."""
-    atexit.register(gc.freeze)  # or Python spends a third of a second collecting torch's objects on its way out
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    """Python would spend a third of a second on torch's objects. Triton, though, reports any that are left as leaks."""
+    if "triton" not in sys.modules:
+        gc.freeze()
 
 
 for _command in (classify, bench, evaluate, watch, serve, export, adapt, doctor):
