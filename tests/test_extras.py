@@ -29,3 +29,8 @@ def test_a_command_that_lacks_one_says_what_to_install(monkeypatch, tmp_path):
     done = CliRunner().invoke(main, ["watch", "0", "--labels", str(labels)])
     assert done.exit_code == 2
     assert done.stderr.rstrip().endswith("this needs av, of the extra [camera]. Run: pip install av")
+
+
+def test_without_pip_it_advises_uv_for_this_python(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pip", None)
+    assert shlex.split(install_command(["camera"])) == ["uv", "pip", "install", "--python", sys.executable, "av"]

@@ -1,5 +1,6 @@
 """The optional parts, and what each needs."""
 
+import sys
 from collections.abc import Iterable
 from importlib.util import find_spec
 
@@ -24,7 +25,8 @@ def missing_modules(extra: str) -> list[str]:
 def install_command(extras: Iterable[str]) -> str:
     """It names their packages: installing tpt-fast again would bring a GPU's packages into a CPU install."""
     packages = {_PACKAGES.get(module, module.replace("_", "-")) for extra in extras for module in EXTRAS[extra]}
-    return f"pip install {' '.join(sorted(packages))}"
+    installer = "pip install" if find_spec("pip") else f'uv pip install --python "{sys.executable}"'
+    return " ".join([installer, *sorted(packages)])
 
 
 def require_extra(extra: str) -> None:
