@@ -6,7 +6,7 @@ import threading
 import pytest
 from PIL import Image
 
-from tpt_fast.errors import ImageError, SettingsError
+from tpt_fast.errors import ImageError, LabelError, SettingsError
 from tpt_fast.huggingface import pipeline
 
 TASK, MODEL = "zero-shot-image-classification", "google/siglip2-base-patch16-224"
@@ -52,6 +52,8 @@ def test_every_way_to_give_a_picture(tiny_model, photos, monkeypatch):
     assert next(classify(iter([path]), labels, hypothesis_template="{}")) == expected
     with pytest.raises(ImageError, match="No such file"):
         classify("gone.jpg", labels)
+    with pytest.raises(LabelError, match="list of names"):
+        classify(path, "cat")
     with pytest.raises(SettingsError, match="has no revision"):
         pipeline(revision="old", token=None)
     with pytest.raises(SettingsError, match="only task"):

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from tpt_fast.classifier import Classifier
-from tpt_fast.errors import ImageError, SettingsError
+from tpt_fast.errors import ImageError, LabelError, SettingsError
 from tpt_fast.methods import DEFAULT_METHOD, Fast, Method, parse_method
 from tpt_fast.prediction import Prediction
 from tpt_fast.text.prompts import DEFAULT_TEMPLATE, split_template
@@ -66,6 +66,8 @@ class ZeroShotPipeline:
         tokenizer_kwargs: dict[str, Any] | None = None,
     ) -> Ranking | list[Ranking] | Iterator[Ranking]:
         """The labels and their scores, best first: for one picture, for a list, or lazily for any other iterable."""
+        if isinstance(candidate_labels, str):
+            raise LabelError(f"candidate_labels must be a list of names, not the one text {candidate_labels[:40]!r}")
         given, labels = images if image is None else image, tuple(candidate_labels)
         classifier = self._classifier(labels, hypothesis_template)
         is_one = isinstance(given, str | bytes) or not isinstance(given, Iterable) or getattr(given, "ndim", 4) < 4
