@@ -3,15 +3,16 @@
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tpt_fast.camera.settings import Viewpoint
-from tpt_fast.camera.states import lessons_path, state_path
+from tpt_fast.camera.states import lessons_path, state_path, thumbnail_path
 from tpt_fast.classifier import Classifier
 from tpt_fast.errors import DamagedStateError, StateError
 from tpt_fast.pipeline.lessons import Lessons, as_tensors, read_lessons
 from tpt_fast.prediction import Prediction
+from tpt_fast.storage.atomic import replace_file
 from tpt_fast.storage.files import file_stem
 from tpt_fast.storage.state_file import write_state
 from tpt_fast.stream import Stream
@@ -48,6 +49,8 @@ class KeptStream:
             self._memory_path = state_path(self._folder, stem, view, self.stream)
             self._lessons_path = lessons_path(self._folder, stem, view)
             self._restore()
+            if before and before._folder and before._folder != self._folder:
+                _copy_thumbnails(before.stream.lessons, before._folder, self._folder)
         self.stream.lessons = tuple(dict.fromkeys(self._saved_lessons + (before.stream.lessons if before else ())))
         self.save()
 
@@ -110,6 +113,12 @@ def set_aside_if_damaged(path: Path) -> Iterator[None]:
         yield
     except DamagedStateError as error:
         _log.warning("%s. It is kept as %s, and the watch starts without it.", error, path.replace(f"{path}.damaged"))
+
+
+def _copy_thumbnails(lessons: Lessons, source: Path, target: Path) -> None:
+    for lesson in lessons:
+        with suppress(OSError):  # one that was taught from Python has none
+            replace_file(thumbnail_path(target, lesson.id), thumbnail_path(source, lesson.id).read_bytes())
 
 
 def _can_relabel(stream: Stream, classifier: Classifier) -> bool:

@@ -37,6 +37,10 @@ def lessons_path(folder: Path, stem: str, view: View) -> Path:
     return next(folder.glob(f"*{ending}"), folder / f"{stem}{ending}")
 
 
+def thumbnail_path(folder: Path, lesson_id: str) -> Path:
+    return folder / "lessons" / f"{lesson_id}.jpg"
+
+
 def _key(view: View, identity: Identity) -> str:
     return key_of(*view, [identity.model, identity.labels, identity.method])
 

@@ -51,7 +51,7 @@ def test_lessons_and_drawn_regions_outlast_edits(config, client, tmp_path):
         client.label()
         draw(client, "x", "0,0,40,40")
         right = OTHER[client.label("x")]
-        client.teach("a", right, "x")
+        lesson = client.teach("a", right, "x").json()
         relabelled = A.replace('"up"', '"left", "up"')
         config(f'state = "moved"\n{relabelled}roi.y = [9, 9, 50, 50]\n{client.table}')
         wait_until(lambda: "y" in client.regions(), 20)
@@ -59,6 +59,7 @@ def test_lessons_and_drawn_regions_outlast_edits(config, client, tmp_path):
         wait_until(lambda: client.label("x") == right, 20)
         assert site.scenes["a"].classifier.labels == ("left", "up", "down")
         assert sorted(path.suffix for path in tmp_path.glob("moved/*.*")) == [".lessons", ".regions"]
+        assert Image.open(io.BytesIO(client.get(f"/lessons/{lesson['id']}").content)).size == (40, 40)
 
 
 def test_refusals_name_their_cause_and_change_nothing(config, client, tmp_path):

@@ -11,6 +11,7 @@ from fastapi import HTTPException
 from tpt_fast.camera.keeping import KeptStream
 from tpt_fast.camera.scene import Scene
 from tpt_fast.camera.snapshots import jpeg_of
+from tpt_fast.camera.states import thumbnail_path
 from tpt_fast.site.running import Site
 from tpt_fast.storage.atomic import replace_file
 from tpt_fast.vision.decode import read
@@ -49,7 +50,7 @@ class Corrections:
         folder = self._holder_of(lesson_id)[0].viewpoint.rules.state
         if folder is None:
             raise HTTPException(404, "no picture is kept without a `state` folder")
-        return folder / "lessons" / f"{lesson_id}.jpg"
+        return thumbnail_path(folder, lesson_id)
 
     def draw(self, camera: str, region: str, box: Region | None) -> None:
         def draw() -> None:
