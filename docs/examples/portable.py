@@ -17,6 +17,10 @@ labels = json.loads(session.get_modelmeta().custom_metadata_map["labels"])
 for path in paths:
     with Image.open(path) as picture:
         picture.draft("RGB", (672, 672))  # a large JPEG is decoded at a fraction of its size
-        image = np.asarray(ImageOps.exif_transpose(picture).convert("RGB"))
-    (scores,) = session.run(["scores"], {"image": image})
+        upright = ImageOps.exif_transpose(picture)
+    if upright.mode.startswith("I;16"):  # converting would clip it
+        upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
+    if upright.has_transparency_data:
+        upright = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright.convert("RGBA"))
+    (scores,) = session.run(["scores"], {"image": np.asarray(upright.convert("RGB"))})
     print(f"{labels[scores.argmax()]}\t{scores.max():.3f}\t{path}")

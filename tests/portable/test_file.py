@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from tests.support import LABELS, ROOT, blotches, run_python
 from tpt_fast import Classifier, Label
@@ -56,10 +56,17 @@ def test_no_sum_of_two_products_can_saturate_without_vnni(real_file):
 def test_the_example_names_photos_with_none_of_our_libraries(real_file, photos, tmp_path):
     for name in ("tpt_fast", "torch", "onnx"):
         (tmp_path / f"{name}.py").write_text("raise ImportError")
-    Image.open(photos["cat"]).convert("P").save(tmp_path / "palette.png")
-    pictures = *photos.values(), tmp_path / "palette.png"
+    grey = Image.open(photos["cat"]).convert("L")
+    odd = {
+        "palette": Image.open(photos["cat"]).convert("P"),
+        "16 bits": Image.fromarray(np.asarray(grey, np.uint16) * 257),
+        "black on nothing": Image.merge("LA", [Image.new("L", grey.size), ImageOps.invert(grey)]),
+    }
+    for name, picture in odd.items():
+        picture.save(tmp_path / f"{name}.png")
+    pictures = *photos.values(), *(tmp_path / f"{name}.png" for name in odd)
     done = run_python(ROOT / "docs/examples/portable.py", real_file, *pictures, env={"PYTHONPATH": str(tmp_path)})
-    assert [line.split("\t")[0] for line in done.stdout.splitlines()] == [*photos, "cat"], done.stderr
+    assert [line.split("\t")[0] for line in done.stdout.splitlines()] == [*photos, *["cat"] * len(odd)], done.stderr
 
 
 @pytest.mark.parametrize("last", ["dog", "no cat"])
