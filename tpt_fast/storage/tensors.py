@@ -1,6 +1,6 @@
 """Safetensors files, read as mappings that cost nothing until a tensor is asked for."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from safetensors import safe_open
@@ -32,6 +32,18 @@ class StoredTensors(Mapping[str, Tensor]):
     def metadata(self) -> dict[str, str] | None:
         with safe_open(self._find(), "pt") as file:
             return file.metadata()
+
+    @property
+    def shapes(self) -> dict[str, Sequence[int]]:
+        with safe_open(self._find(), "pt") as file:
+            return {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+
+
+def shapes_of(tensors: Mapping[str, Tensor]) -> dict[str, Sequence[int]]:
+    """A file's are in its header, so no tensor is mapped."""
+    if isinstance(tensors, StoredTensors):
+        return tensors.shapes
+    return {name: each.shape for name, each in tensors.items()}
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:

@@ -17,6 +17,7 @@ from torch import Tensor
 from tpt_fast.models.manifest import Manifest
 from tpt_fast.runtime.device import Device
 from tpt_fast.runtime.linear import linear
+from tpt_fast.storage.tensors import shapes_of
 from tpt_fast.text.prompts import SLOT
 from tpt_fast.text.words import WORDS, WordTable
 from tpt_fast_export.ops import ACTIVATIONS, QUICK_GELU, fold_quick_gelu
@@ -50,12 +51,13 @@ class TextTower:
     def _weights(self) -> dict[str, Tensor]:
         """Copies, since each tensor that stayed mapped would count as the whole file against a limit on memory."""
 
-        def room_for(name: str) -> Tensor:
+        def room_for(name: str, shape: Sequence[int]) -> Tensor:
             dtype = torch.float32 if "ln_" in name else self.device.text_dtype
-            return torch.empty(self._stored[name].shape, dtype=dtype, device=self.device.where)
+            return torch.empty(shape, dtype=dtype, device=self.device.where)
 
         # All the room comes first: temporaries between the weights would leave holes that the heap never gives back.
-        weights = {name: room_for(name) for name in self._stored if not name.startswith((WORDS, POSITIONS))}
+        shapes = shapes_of(self._stored).items()
+        weights = {name: room_for(name, shape) for name, shape in shapes if not name.startswith((WORDS, POSITIONS))}
         for name, weight in weights.items():
             value = self._stored[name].to(self.device.where)
             weight.copy_(fold_quick_gelu(name, value) if self._is_folded else value)
